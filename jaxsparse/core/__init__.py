@@ -1,0 +1,1 @@
+"""Stateless maths that the solvers and the optax transformations share."""

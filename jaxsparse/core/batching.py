@@ -1,0 +1,34 @@
+"""Control flow that stays real under `vmap`, where `lax.cond` would run both branches."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsparse.core.pytree import select
+
+T = TypeVar("T")
+
+
+@jax.custom_batching.custom_vmap
+def _any_run(flags: Array) -> Array:
+    return jnp.any(flags)
+
+
+@_any_run.def_vmap
+def _any_over_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return _any_run(flags), False
+
+
+def any_run(flag: Array) -> Array:
+    """Whether `flag` holds in any run of the enclosing `vmap`s; the result is one value for all of them."""
+    found: Array = _any_run(flag)
+    return found
+
+
+def when(condition: Array, change: Callable[[T], T], value: T) -> T:
+    """`change(value)` where `condition` holds, else `value`. It costs nothing if no run needs it."""
+    result: T = lax.cond(any_run(condition), lambda v: select(condition, change(v), v), lambda v: v, value)
+    return result

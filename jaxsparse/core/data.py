@@ -1,0 +1,97 @@
+"""Rows, targets and row weights, and the checks that every solver needs of them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsparse.core.pytree import is_traced
+from jaxsparse.core.scaling import namespace
+
+
+class Data(NamedTuple):
+    """`X` is (rows, inputs), `y` is (rows,) or (rows, outputs), and `weight` is (rows,).
+
+    A weight counts as repeats of its row. A row of weight 0 has no effect: folds and padding are such rows.
+    """
+
+    X: Array
+    y: Array
+    weight: Array
+
+
+def as_data(data: Sequence[Any]) -> Data:
+    """`(X, y)` or `(X, y, weight)` as arrays of one float type. Values are checked unless they are traced."""
+    if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+        raise TypeError("data must be (X, y) or (X, y, weight)")
+    parts: list[Any] = [part if isinstance(part, jax.Array) else np.asarray(part) for part in data]
+    for name, part in zip(Data._fields, parts, strict=False):
+        if not (jnp.issubdtype(part.dtype, jnp.floating) or part.dtype.kind in "biu"):
+            raise ValueError(f"{name} must hold real numbers, not {part.dtype}; the estimators take any labels")
+    X = parts[0]
+    if X.ndim != 2:
+        raise ValueError(f"X must have the shape (rows, inputs), not {X.shape}")
+    if 0 in X.shape:
+        raise ValueError(f"X has no {'rows' if len(X) == 0 else 'columns'}")
+    dtype = jax.dtypes.canonicalize_dtype(np.float32 if X.dtype == np.float32 else np.float64)
+    if len(parts) == 2:
+        parts.append(np.ones(len(X), dtype))
+    for name, part, axes in (("y", parts[1], (1, 2)), ("weight", parts[2], (1,))):
+        if part.ndim not in axes or len(part) != len(X):
+            raise ValueError(f"X has {len(X)} rows, but {name} has the shape {part.shape}")
+    with np.errstate(over="ignore"):
+        checked = Data(*(part if part.dtype == dtype else part.astype(dtype) for part in parts))
+    for name, part in zip(Data._fields, checked, strict=True):
+        if not is_traced(part) and not np.isfinite(part).all():
+            raise ValueError(f"{name} holds NaN, infinity or a value too large for {dtype}")
+    if not is_traced(checked.weight) and not _weights_count(np.asarray(checked.weight)):
+        raise ValueError("weights must not be negative, nor all zero")
+    return checked
+
+
+def _weights_count(weight: Any) -> Any:
+    return (weight >= 0).all() & (weight > 0).any()
+
+
+def is_sound(data: Data) -> Array:
+    """The value checks of `as_data`, for traced data."""
+    # 0·x is 0 for finite x alone, and a sum is far quicker on a CPU than a reduction over booleans.
+    return (sum(jnp.sum(part * 0) for part in data) == 0) & _weights_count(data.weight)
+
+
+def labels_fit(data: Data, classes: int) -> Any:
+    """Whether the labels are ±1 or 0/1 (two classes) or 0…classes−1, with at least two classes present."""
+    xp = namespace(data.y, data.weight)
+    counted = data.weight > 0
+    low, high = xp.where(counted, data.y, xp.inf).min(), xp.where(counted, data.y, -xp.inf).max()
+    if classes == 2:
+        return ((low == 0) | (low == -1)) & (high == 1) & ((data.y == low) | (data.y == 1) | ~counted).all()
+    return (low >= 0) & (low < high) & (high < classes) & (data.y % 1 == 0).all()
+
+
+def check_labels(data: Data, classes: int) -> None:
+    """Raise an error that names the cause, unless the labels fit or are traced."""
+    if data.y.ndim != 1:
+        raise ValueError(f"class labels must have the shape (rows,), not {data.y.shape}")
+    if is_traced(data.y, data.weight):
+        return
+    y, weight = np.asarray(data.y), np.asarray(data.weight)
+    if labels_fit(data._replace(y=y, weight=weight), classes):  # type: ignore[arg-type]
+        return
+    found = np.unique(y[weight > 0])
+    if len(found) == 1:
+        raise ValueError(f"y holds one class only ({found[0]:g}); at least two are needed")
+    raise ValueError(
+        f"y holds {len(found)} values from {found[0]:g} to {found[-1]:g}, which are not labels of {classes} "
+        "classes. Label two classes ±1 or 0/1; label more 0…C−1 and pass classes=C; "
+        "for regression pass loss='squared'"
+    )
+
+
+def signs(y: Array, classes: int) -> Array:
+    """Labels as ±1: one column for two classes, and one for each class against the rest for more."""
+    member = (y > 0)[:, None] if classes == 2 else y[:, None] == jnp.arange(classes, dtype=y.dtype)
+    return jnp.where(member, 1, -1).astype(y.dtype)

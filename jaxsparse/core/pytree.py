@@ -1,0 +1,54 @@
+"""Frozen dataclasses that are pytrees."""
+
+import dataclasses
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+T = TypeVar("T")
+
+
+def static(**options: Any) -> Any:
+    """A field that fixes shapes or code: a new value compiles anew."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+def pytree(cls: type[T]) -> type[T]:
+    """Make `cls` a frozen dataclass whose fields are pytree children, except the `static` ones.
+
+    JAX rebuilds an instance without calling `__init__`. So `__post_init__` sees only what a caller wrote, and
+    may check it or derive `static(init=False)` fields from it.
+    """
+    cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    traced = [field.name for field in fields if field.name not in fixed]
+
+    def flatten(self: T) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(self, name) for name in traced], tuple(getattr(self, name) for name in fixed)
+
+    def flatten_with_keys(self: T) -> tuple[list[Any], tuple[Any, ...]]:
+        children, constants = flatten(self)
+        return list(zip(map(jax.tree_util.GetAttrKey, traced), children, strict=True)), constants
+
+    def unflatten(constants: tuple[Any, ...], children: Any) -> T:
+        self = object.__new__(cls)
+        self.__dict__.update(zip(fixed + traced, (*constants, *children), strict=True))
+        return self
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    return cls
+
+
+def select(condition: Array, chosen: T, other: T) -> T:
+    """`where` over two pytrees. A leaf that both share stays shared, so `vmap` does not copy it."""
+    picked: T = jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, other)
+    return picked
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any value is unknown until compiled code runs."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))

@@ -1,0 +1,49 @@
+"""Standardisation that is learnt from weighted rows and kept in a model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsparse.core.pytree import pytree
+
+
+def namespace(*arrays: Any) -> Any:
+    """NumPy if every array is NumPy's, so that host float64 stays float64; otherwise `jax.numpy`."""
+    return np if all(isinstance(array, np.ndarray | np.generic) for array in arrays) else jnp
+
+
+@pytree
+class Scaling:
+    """The map `(x - mean) / scale`, by column."""
+
+    mean: Any
+    scale: Any
+
+    @classmethod
+    def identity(cls, width: int, dtype: Any) -> Scaling:
+        return cls(jnp.zeros(width, dtype), jnp.ones(width, dtype))
+
+    @classmethod
+    def learn(cls, columns: Any, weight: Any) -> Scaling:
+        """The weighted mean and standard deviation. A constant column gets scale 1 and maps to exactly 0."""
+        xp = namespace(columns, weight)
+        share = weight / weight.sum()
+        # Measured from a row that counts, a constant column is exactly 0 and an offset costs no digits.
+        origin = columns[xp.argmax(weight > 0)]
+        shifted = columns - origin
+        offset = share @ shifted
+        spread = xp.sqrt(share @ xp.square(shifted - offset))
+        return cls(origin + offset, xp.where(spread > 0, spread, 1))
+
+    def apply(self, raw: Any) -> Any:
+        return (raw - self.mean) / self.scale
+
+    def undo(self, scaled: Any) -> Any:
+        return scaled * self.scale + self.mean
+
+    def after(self, first: Scaling) -> Scaling:
+        """The one scaling that applies `first` and then this one."""
+        return Scaling(first.undo(self.mean), first.scale * self.scale)

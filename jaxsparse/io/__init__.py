@@ -1,0 +1,1 @@
+"""Tables in; model files, C and ONNX out."""

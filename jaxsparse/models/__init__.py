@@ -1,0 +1,1 @@
+"""Immutable pytrees and their forward passes."""

@@ -1,0 +1,66 @@
+"""A linear model on a subset of its inputs."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax
+
+from jaxsparse.core.pytree import pytree
+from jaxsparse.core.scaling import Scaling, namespace
+
+
+@pytree
+class Linear:
+    """Scores or predictions `scaling.apply(X) @ weights + bias`.
+
+    Attributes:
+        weights: (inputs,) or (inputs, outputs), for scaled inputs; 0 where the mask is False.
+        bias: () or (outputs,).
+        mask: (inputs,) bool, the inputs kept.
+        connections: the count that the budget was set on: kept inputs, kept groups, or the perceptron
+            paper's P, which counts the threshold.
+        scaling: what raw inputs go through first.
+    """
+
+    weights: Any
+    bias: Any
+    mask: Any
+    connections: Any
+    scaling: Scaling
+
+    @property
+    def coef(self) -> Any:
+        """The weights in the inputs' own units."""
+        scale = self.scaling.scale
+        return self.weights / (scale if self.weights.ndim == scale.ndim else scale[..., None])
+
+    @property
+    def intercept(self) -> Any:
+        """The bias that goes with `coef`."""
+        mean = self.scaling.mean
+        if self.weights.ndim == mean.ndim:
+            return self.bias - (mean * self.coef).sum(-1)
+        return self.bias - (mean[..., None] * self.coef).sum(-2)
+
+    @property
+    def used_inputs(self) -> Any:
+        """(inputs,) bool: the inputs that the output depends on."""
+        return self.mask
+
+    def __call__(self, X: Any) -> Any:
+        """Raw rows in, scores out. NumPy weights on NumPy rows are computed by NumPy, in float64."""
+        X = namespace(self.weights, X).asarray(X)
+        if X.shape[-1:] != self.mask.shape:
+            raise ValueError(f"the model takes {len(self.mask)} inputs, but X has the shape {X.shape}")
+        with jax.default_matmul_precision("highest"):
+            return X @ self.coef + self.intercept
+
+    def rescaled(self, inputs: Scaling, outputs: Scaling | None = None) -> Linear:
+        """This model for raw data, given that it was fitted to `inputs.apply(X)` and `outputs.apply(y)`."""
+        model = dataclasses.replace(self, scaling=self.scaling.after(inputs))
+        if outputs is None:
+            return model
+        bias = outputs.undo(self.bias).reshape(self.bias.shape)
+        return dataclasses.replace(model, weights=self.weights * outputs.scale, bias=bias)

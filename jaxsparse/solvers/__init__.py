@@ -1,0 +1,1 @@
+"""One algorithm a module, each with `init`, `step` and `finish`."""

@@ -1,0 +1,71 @@
+"""What the training loop asks of a solver."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from jaxsparse.core.data import Data
+
+
+class Result(NamedTuple):
+    """What `Solver.finish` gives."""
+
+    model: Any
+    state: Any
+    status: Array
+
+
+class Solver(abc.ABC):
+    """A frozen pytree of settings. Rates and budgets are leaves; whatever fixes a shape is static.
+
+    `js.fit` is this loop, compiled:
+
+        problem, state = solver.init((X, y), key)
+        for i in range(solver.max_iterations):
+            if state.status == js.Status.RUNNING:
+                state, record = solver.step(problem, state, jax.random.fold_in(key, i + 1))
+        model, state, status = solver.finish(problem, state)
+
+    `problem` is the data in the form that the solver works on, and never changes. A state is a pytree with an
+    int32 `status`.
+    """
+
+    @property
+    @abc.abstractmethod
+    def max_iterations(self) -> int:
+        """The most steps that a run takes, and the length of its history."""
+
+    @abc.abstractmethod
+    def init(self, data: Sequence[Any], key: Array) -> tuple[Any, Any]:
+        """The problem and the first state."""
+
+    @abc.abstractmethod
+    def step(self, problem: Any, state: Any, key: Array) -> tuple[Any, Any]:
+        """The next state, and a record of this iteration for the history."""
+
+    @abc.abstractmethod
+    def finish(self, problem: Any, state: Any) -> Result:
+        """The model. A state that is still running gets the status `MAX_ITERATIONS`."""
+
+    @abc.abstractmethod
+    def row_losses(self, model: Any, data: Data) -> Array:
+        """(rows,): the unweighted loss of each row, in raw units. Sweeps rank runs by its weighted mean."""
+
+    @abc.abstractmethod
+    def check(self, data: Data) -> None:
+        """Raise an error if settings and data do not go together. What is traced is left to a status."""
+
+    @property
+    def n_classes(self) -> int | None:
+        """The number of classes, or None for regression. Folds are stratified for classes."""
+        return None
+
+    def sized(self, data: Data) -> "Solver":
+        """This solver, with the static settings that default from the data's shape filled in."""
+        return self
+
+    def working_bytes(self, data: Data) -> int:
+        """Roughly the memory that one more run on shared data needs. It sizes the chunks of a sweep."""
+        return 4 * data.X.size * data.X.dtype.itemsize
