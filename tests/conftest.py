@@ -1,0 +1,12 @@
+import jax
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
