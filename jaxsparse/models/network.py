@@ -1,0 +1,115 @@
+"""The sparse span-lateral inhibition network."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax
+
+from jaxsparse.core.pytree import pytree, static
+from jaxsparse.core.scaling import Scaling, namespace
+from jaxsparse.models.architecture import Architecture
+from jaxsparse.models.inhibition import settle
+
+
+def propagate(architecture: Architecture, weights: Any, bias: Any, inputs: Any) -> tuple[Any, Any]:
+    """Eqs. 1 and 2, with units on the first axis and no masking or scaling.
+
+    Args:
+        weights: (sources, targets).
+        bias: (targets,) for one row; else (targets, 1), or (targets, rows) to get each row's own gradient.
+        inputs: (inputs,) or (inputs, rows).
+
+    Returns:
+        The activity of the hidden units, (units, …), and the outputs, (outputs, …).
+    """
+    xp, first = namespace(weights, bias, inputs), architecture.inputs
+    # What has reached each later unit so far. Every layer adds its share once it has settled.
+    drive = weights[:first].T @ inputs + bias
+    layers, done = [drive[:0]], 0
+    for width in architecture.hidden:
+        layers.append(settle(drive[:width], architecture.activation, architecture.inhibition))
+        outgoing = weights[first + done : first + done + width, done + width :]
+        drive = drive[width:] + outgoing.T @ layers[-1]
+        done += width
+    return xp.concatenate(layers), drive
+
+
+@pytree
+class Network:
+    """Hidden layers with lateral inhibition, linear outputs, and links from any layer to any later one.
+
+    Attributes:
+        weights: (sources, targets), laid out as `Architecture` says, for scaled inputs; 0 off the mask.
+        bias: (targets,). It counts as 0 for a hidden unit with no input link, which so inhibits nobody.
+        mask: (sources, targets) bool, the links that exist.
+        scaling: what raw inputs go through first.
+        architecture: the layers and the kind of unit.
+        flat: whether the single output comes as (rows,) and not as (rows, 1).
+    """
+
+    weights: Any
+    bias: Any
+    mask: Any
+    scaling: Scaling
+    architecture: Architecture = static()
+    flat: bool = static(default=False)
+
+    @property
+    def connections(self) -> Any:
+        """The number of feed-forward and span links."""
+        return self.mask.sum((-2, -1))
+
+    @property
+    def density(self) -> Any:
+        """Links over possible links (eq. 3)."""
+        return self.connections / self.architecture.max_links
+
+    @property
+    def used_inputs(self) -> Any:
+        """(inputs,) bool: the inputs that have a link."""
+        return self.mask[..., : self.architecture.inputs, :].any(-1)
+
+    @property
+    def used_units(self) -> Any:
+        """(units,) bool: the hidden units that have a link, in or out."""
+        first, units = self.architecture.inputs, self.architecture.units
+        return self.mask[..., :units].any(-2) | self.mask[..., first:, :].any(-1)
+
+    @property
+    def bias_mask(self) -> Any:
+        """(targets,) bool: the biases that count."""
+        return self.mask.any(-2) | (self.architecture.target_layer > len(self.architecture.hidden))
+
+    def masked(self) -> tuple[Any, Any]:
+        """The weights and biases as they take effect."""
+        xp = namespace(self.weights, self.bias, self.mask)
+        return xp.where(self.mask, self.weights, 0), xp.where(self.bias_mask, self.bias, 0)
+
+    def activities(self, X: Any) -> tuple[Any, Any]:
+        """Raw rows in; the hidden units' activity, (…, units), and the outputs, (…, outputs), out."""
+        X = namespace(self.weights, X).asarray(X)
+        inputs = self.architecture.inputs
+        if X.shape[-1:] != (inputs,):
+            raise ValueError(f"the model takes {inputs} inputs, but X has the shape {X.shape}")
+        weights, bias = self.masked()
+        columns = self.scaling.apply(X).reshape(-1, inputs).T
+        with jax.default_matmul_precision("highest"):
+            hidden, outputs = propagate(self.architecture, weights, bias[:, None], columns)
+        return hidden.T.reshape(*X.shape[:-1], len(hidden)), outputs.T.reshape(*X.shape[:-1], len(outputs))
+
+    def __call__(self, X: Any) -> Any:
+        """Raw rows in, scores out. NumPy weights on NumPy rows are computed by NumPy, in float64."""
+        _, outputs = self.activities(X)
+        return outputs[..., 0] if self.flat else outputs
+
+    def rescaled(self, inputs: Scaling, outputs: Scaling | None = None) -> Network:
+        """This model for raw data, given that it was fitted to `inputs.apply(X)` and `outputs.apply(y)`."""
+        model = dataclasses.replace(self, scaling=self.scaling.after(inputs))
+        if outputs is None:
+            return model
+        xp, units = namespace(self.weights, outputs.scale), self.architecture.units
+        weights = xp.concatenate([self.weights[:, :units], self.weights[:, units:] * outputs.scale], axis=1)
+        bias = xp.concatenate([self.bias[:units], outputs.undo(self.bias[units:])])
+        return dataclasses.replace(model, weights=weights, bias=bias)
