@@ -1,0 +1,318 @@
+"""The default for linear models: anneal gates, round them, then swap inputs while that helps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsparse.core import losses
+from jaxsparse.core.batching import when
+from jaxsparse.core.budget import bucket, budget_fits, check_budget
+from jaxsparse.core.data import Data, as_data, check_labels, labels_fit, signs
+from jaxsparse.core.gates import top_mask
+from jaxsparse.core.pytree import is_traced, pytree, static
+from jaxsparse.core.status import Status
+from jaxsparse.models.linear import Linear
+from jaxsparse.solvers.base import Result, Solver
+from jaxsparse.solvers.subset.annealing import open_gates, shrinkage
+from jaxsparse.solvers.subset.design import Design, Groups
+from jaxsparse.solvers.subset.newton import Objective, log_odds_map
+from jaxsparse.solvers.subset.search import Search, Subset
+
+# Each loss with its default ridge and a bound on its curvature.
+_LOSSES = {
+    "margin": (losses.margin, 1.0, 1.0),
+    "logistic": (losses.logistic, 1.0, 0.25),
+    "squared": (losses.squared, 1e-3, 1.0),
+}
+_SLOTS_FOR_TRACED_BUDGET = 128
+_FEWEST_ANNEAL_STEPS = 8
+
+
+class Problem(NamedTuple):
+    design: Design
+    targets: Array
+    target_mean: Array
+    target_scale: Array
+    lipschitz: Array
+    anneal_steps: Array
+
+
+@pytree
+class AnnealedState:
+    """`y` is (outputs, inputs): the effective weights s∘w on standardised inputs. `s` has a gate a group."""
+
+    y: Array
+    previous_y: Array
+    intercept: Array
+    s: Array
+    r: Array
+    strength: Array
+    mask: Array
+    objective: Array
+    iteration: Array
+    status: Array
+
+
+class AnnealedRecord(NamedTuple):
+    objective: Array
+    r: Array
+    connections: Array
+
+
+@pytree
+class AnnealedDilution(Solver):
+    """The best linear model that it can find on exactly `budget` inputs.
+
+    Gates in [0, 1] that sum to the budget are learnt with the weights, while a growing penalty r pushes them
+    to 0 or 1. The largest are kept and refitted. Then kept inputs are swapped for others while the objective
+    falls. Inputs are standardised within, and the intercept is free.
+
+    Args:
+        budget: the inputs to keep, or the groups if `groups` is given.
+        loss: "margin" (a bounded squared hinge), "logistic" or "squared".
+        classes: the number of classes; not used by "squared".
+        ridge: α in the penalty α/2·|y|²; 1 for classes and 0.001 for "squared" by default.
+        groups: a label for each input. Inputs with one label are kept or dropped together.
+        keep: the indices of inputs that must be kept. They count towards the budget.
+        start: a fitted `Linear` model to start from, in place of the annealing.
+        calibrate: rescale the scores of the margin loss to log-odds.
+        r_start: the first penalty, for each row.
+        r_end: the last penalty, for each row; below 1.
+        anneal_steps: the most annealing steps. Tables with far more rows than inputs need, and take, fewer.
+        swap_rounds: the most rounds of swaps.
+        capacity: the largest budget that the compiled code can hold. It defaults to `budget` rounded up, or
+            to 128 where the solver is made from a traced budget.
+
+    >>> import jaxsparse as js
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> run = js.fit(js.AnnealedDilution(budget=2, loss="squared"), (X, X[:, 3] - 2 * X[:, 7]))
+    >>> np.flatnonzero(run.model.mask).tolist()
+    [3, 7]
+    """
+
+    budget: Any
+    loss: str = static(default="margin")
+    classes: int = static(default=2)
+    ridge: Any = None
+    groups: Any = static(default=None)
+    keep: Any = static(default=())
+    start: Linear | None = None
+    calibrate: bool = static(default=False)
+    r_start: Any = 0.005
+    r_end: Any = 0.3
+    anneal_steps: int = static(default=40)
+    swap_rounds: int = static(default=200)
+    capacity: int | None = static(default=None)
+    slots: int = static(init=False)
+
+    def __post_init__(self) -> None:
+        if self.loss not in _LOSSES:
+            raise ValueError(f"loss must be one of {', '.join(map(repr, _LOSSES))}, not {self.loss!r}")
+        if self.classes < 2 or self.anneal_steps < 2 or self.swap_rounds < 0:
+            raise ValueError("classes and anneal_steps must be at least 2, and swap_rounds at least 0")
+        check_budget(self.budget)
+        needed = _SLOTS_FOR_TRACED_BUDGET if is_traced(self.budget) else bucket(int(np.max(self.budget)))
+        object.__setattr__(self, "slots", self.capacity or needed)
+        keep = np.atleast_1d(() if self.keep is None else self.keep)
+        if keep.size and keep.dtype.kind not in "biu":
+            raise ValueError(f"keep must hold the indices of inputs, not {self.keep!r}")
+        object.__setattr__(self, "keep", tuple((np.flatnonzero(keep) if keep.dtype == bool else keep).tolist()))
+        if self.groups is not None:
+            object.__setattr__(self, "groups", tuple(np.unique(self.groups, return_inverse=True)[1].tolist()))
+
+    @property
+    def max_iterations(self) -> int:
+        return self.anneal_steps + 1 + self.swap_rounds
+
+    @property
+    def n_classes(self) -> int | None:
+        return None if self.loss == "squared" else self.classes
+
+    def check(self, data: Data) -> None:
+        inputs = data.X.shape[1]
+        if self.groups is not None and len(self.groups) != inputs:
+            raise ValueError(f"groups has {len(self.groups)} labels, but X has {inputs} inputs")
+        if any(not 0 <= index < inputs for index in self.keep):
+            raise ValueError(f"keep holds {list(self.keep)}, but the inputs are numbered 0 to {inputs - 1}")
+        if self.start is not None and self.start.mask.shape[-1] != inputs:
+            raise ValueError(f"start has {self.start.mask.shape[-1]} inputs, but X has {inputs}")
+        groups = Groups(self.groups, inputs)
+        check_budget(self.budget, groups.count, of="inputs" if groups.single else "groups")
+        check_budget(self.budget, self.slots, of="slots that `capacity` gives")
+        forced = groups.holding(self.keep).sum()
+        if not is_traced(self.budget) and self.budget < forced:
+            raise ValueError(f"budget {self.budget} is too small: keep alone takes {forced}")
+        if not is_traced(self.ridge) and self.ridge is not None and not self.ridge > 0:
+            raise ValueError(f"ridge must be above 0, not {self.ridge}")
+        if not is_traced(self.r_start, self.r_end) and not 0 < self.r_start <= self.r_end < 1:
+            raise ValueError("the penalties must satisfy 0 < r_start <= r_end < 1")
+        if self.n_classes:
+            check_labels(data, self.classes)
+
+    def working_bytes(self, data: Data) -> int:
+        rows, inputs = data.X.shape
+        width = Groups(self.groups, inputs).widest(self.slots) + 8
+        hessians = self.classes if (self.n_classes or 0) > 2 else 1
+        outputs = max(hessians, data.y.size // rows)
+        return 4 * width * (hessians * rows + outputs * inputs) * data.X.dtype.itemsize
+
+    def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, AnnealedState]:
+        data = as_data(data)
+        design, inputs, dtype = Design.of(data), data.X.shape[1], data.X.dtype
+        groups = Groups(self.groups, inputs)
+        targets, mean, scale = self._targets(data)
+        curvature = 0.5 if self.loss == "logistic" and self.classes > 2 else _LOSSES[self.loss][2]
+        lipschitz = curvature * design.top_eigenvalue(jax.random.normal(key, (inputs,), dtype))
+        # Gates pay where rows are scarce; elsewhere the swaps do as well for less.
+        steps = jnp.clip(2 * self.anneal_steps * inputs / data.weight.sum(), _FEWEST_ANNEAL_STEPS, None)
+        steps = jnp.minimum(steps, self.anneal_steps).astype(jnp.int32)
+        problem = Problem(design, targets, mean, scale, lipschitz, steps)
+
+        forced = groups.holding(self.keep).sum()
+        status = jnp.where(
+            budget_fits(self.budget, min(self.slots, groups.count), least=forced),
+            Status.RUNNING,
+            Status.BAD_BUDGET,
+        )
+        if self.n_classes:
+            status = jnp.where(labels_fit(data, self.classes), status, Status.BAD_DATA)
+        y, gates = jnp.zeros((len(targets), inputs), dtype), jnp.zeros(groups.count, dtype)
+        state = AnnealedState(
+            y=y,
+            previous_y=y,
+            intercept=jnp.zeros(len(targets), dtype),
+            s=gates,
+            r=jnp.zeros((), dtype),
+            strength=gates,
+            mask=jnp.zeros(groups.count, bool),
+            objective=jnp.array(jnp.inf, dtype),
+            iteration=jnp.int32(0),
+            status=status.astype(jnp.int32),
+        )
+        return problem, state if self.start is None else self._warm(problem, state, self.start)
+
+    def step(self, problem: Problem, state: AnnealedState, key: Array) -> tuple[AnnealedState, AnnealedRecord]:
+        annealing = state.iteration < problem.anneal_steps
+        running = state.status == Status.RUNNING
+        state = when(annealing, lambda state: self._anneal(problem, state), state)
+        state = when(~annealing & running, lambda state: self._swap(problem, state), state)
+        record = AnnealedRecord(state.objective, state.r, (state.s > 0).sum(dtype=jnp.int32))
+        return replace(state, iteration=state.iteration + 1), record
+
+    def finish(self, problem: Problem, state: AnnealedState) -> Result:
+        search = self._search(problem)
+        y, intercept, scores = search.polish(self._subset(problem, state))
+        state = replace(state, y=y, previous_y=y, intercept=intercept)
+        if self.calibrate and self.loss == "margin":
+            affine = log_odds_map(scores, problem.targets, problem.design.weight)
+            y, intercept = affine[:, 1:] @ y, affine[:, 1:] @ intercept + affine[:, 0]
+        shape = problem.target_mean.shape
+        model = Linear(
+            weights=(problem.target_scale * y).T.reshape(-1, *shape),
+            bias=problem.target_scale * intercept.reshape(shape) + problem.target_mean,
+            mask=search.groups.spread(state.mask),
+            connections=state.mask.sum(dtype=jnp.int32),
+            scaling=problem.design.scaling,
+        )
+        status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
+        return Result(model, state, status)
+
+    def row_losses(self, model: Linear, data: Data) -> Array:
+        """The squared error for regression, the Brier score for calibrated margins, and else the loss."""
+        scores = model(data.X).reshape(len(data.X), -1).T
+        if self.loss == "squared":
+            return ((scores - data.y.reshape(len(data.X), -1).T) ** 2).mean(0)
+        targets = self._targets(data)[0]
+        if self.calibrate and self.loss == "margin":
+            return ((losses.probabilities(scores) - (targets > 0)) ** 2).sum(0)
+        return _LOSSES[self.loss][0](scores, targets).value.sum(0)
+
+    def _targets(self, data: Data) -> tuple[Array, Array, Array]:
+        """(outputs, rows) targets, the mean taken off them (in the shape of a prediction) and their scale."""
+        if self.n_classes:
+            targets = signs(data.y, self.classes).T
+            mean = jnp.zeros(() if self.classes == 2 else self.classes, targets.dtype)
+            return targets if self.loss == "margin" else (targets + 1) / 2, mean, jnp.ones((), targets.dtype)
+        share = data.weight / data.weight.sum()
+        mean = share @ data.y
+        centred = (data.y - mean).reshape(len(share), -1).T
+        # One scale for all outputs, so that their errors add in the user's units.
+        scale = jnp.sqrt((centred**2 @ share).mean())
+        scale = jnp.where(scale > 0, scale, 1)
+        return centred / scale, mean, scale
+
+    def _search(self, problem: Problem) -> Search:
+        loss, ridge, _ = _LOSSES[self.loss]
+        ridge = jnp.asarray(ridge if self.ridge is None else self.ridge, problem.targets.dtype)
+        objective = Objective(loss, problem.targets, problem.design.weight, ridge)
+        groups = Groups(self.groups, len(problem.design.columns))
+        return Search(problem.design, groups, objective, jnp.asarray(groups.holding(self.keep)), self.slots)
+
+    def _subset(self, problem: Problem, state: AnnealedState) -> Subset:
+        return Subset(state.mask, state.y, state.intercept, state.objective)
+
+    def _warm(self, problem: Problem, state: AnnealedState, start: Linear) -> AnnealedState:
+        design, groups, objective, _, _ = self._search(problem)
+        coef = jnp.asarray(start.coef, state.y.dtype).reshape(state.y.shape[::-1]).T
+        centre = coef @ design.scaling.mean + jnp.ravel(start.intercept - problem.target_mean)
+        y = coef * design.scaling.scale / problem.target_scale
+        intercept = (centre / problem.target_scale).astype(y.dtype)
+        pull = groups.norms(design.correlate(objective.terms(design.combine(y) + intercept[:, None]).slope))
+        # The start's inputs rank first, by weight; the others fill a larger budget, by gradient.
+        kept = groups.total(jnp.asarray(start.mask, y.dtype)) > 0
+        strength = jnp.where(kept, groups.norms(y), -1 / (1 + pull))
+        return replace(state, y=y, intercept=intercept, strength=strength, iteration=problem.anneal_steps)
+
+    def _anneal(self, problem: Problem, state: AnnealedState) -> AnnealedState:
+        """One accelerated proximal step on Σ loss + α/2·|y|² + r/2·Σ s(1−s)w²."""
+        design, groups, objective, forced, _ = self._search(problem)
+        dtype, rows = state.y.dtype, design.weight.sum()
+        count = state.iteration.astype(dtype)
+        r = self.r_start * (self.r_end / self.r_start) ** (count / (problem.anneal_steps - 1).astype(dtype))
+        r = (r * rows * _LOSSES[self.loss][2]).astype(dtype)
+        ahead = state.y + count / (count + 3) * (state.y - state.previous_y)
+        terms = objective.terms(design.combine(ahead) + state.intercept[:, None])
+        size = 1 / (problem.lipschitz + objective.ridge)
+        stepped = ahead - size * (design.correlate(terms.slope) + objective.ridge * ahead)
+        strength = groups.norms(stepped)
+        gates = open_gates(strength, r * size, self.budget, forced)
+        return replace(
+            state,
+            y=stepped * groups.spread(shrinkage(gates, r * size)),
+            previous_y=state.y,
+            intercept=state.intercept - terms.slope.sum(-1) / rows,
+            s=gates,
+            r=r,
+            strength=strength,
+            objective=terms.value.sum() + objective.ridge / 2 * (ahead**2).sum(),
+        )
+
+    def _swap(self, problem: Problem, state: AnnealedState) -> AnnealedState:
+        """Round the gates, the first time; from then on, one round of swaps."""
+        search = self._search(problem)
+        rounding = state.iteration == problem.anneal_steps
+        subset = when(
+            rounding,
+            lambda subset: subset._replace(
+                mask=top_mask(jnp.where(search.forced, jnp.inf, state.strength), self.budget),
+                value=jnp.full_like(subset.value, jnp.inf),
+            ),
+            self._subset(problem, state),
+        )
+        subset, improved = search.improve(subset, rounding, state.status == Status.RUNNING)
+        return replace(
+            state,
+            y=subset.weights,
+            intercept=subset.intercept,
+            s=subset.mask.astype(state.s.dtype),
+            mask=subset.mask,
+            objective=subset.value,
+            status=lax.select(improved, state.status, jnp.int32(Status.CONVERGED)),
+        )

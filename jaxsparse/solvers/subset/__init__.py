@@ -1,0 +1,1 @@
+"""The parts of `AnnealedDilution`: its data, its gates, its refit and its swaps."""

@@ -1,0 +1,110 @@
+"""Standardised inputs that the folds of a sweep share."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsparse.core.data import Data
+from jaxsparse.core.pytree import pytree
+from jaxsparse.core.scaling import Scaling
+
+_POWER_STEPS = 6
+
+
+@pytree
+class Design:
+    """The matrix `(columns - mean) * gain`, (inputs, rows), which is never formed.
+
+    Only `mean` and `gain` depend on the row weights, so a `vmap` over folds holds one copy of the data.
+    `gain` is 0 for a constant input.
+    """
+
+    columns: Array
+    squares: Array
+    origin: Array
+    mean: Array
+    gain: Array
+    weight: Array
+
+    @classmethod
+    def of(cls, data: Data) -> Design:
+        X, _, weight = data
+        # Any typical value will do to keep an offset from eating digits: take the median of three rows.
+        a, b, c = X[0], X[len(X) // 4], X[len(X) // 2]
+        origin = jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
+        columns = X.T - origin[:, None]
+        squares = columns**2
+        share = weight / weight.sum()
+        mean, mean_square = columns @ share, squares @ share
+        variance = mean_square - mean**2
+        varies = variance > 256 * jnp.finfo(X.dtype).eps * mean_square
+        return cls(columns, squares, origin, mean, jnp.where(varies, lax.rsqrt(variance), 0), weight)
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.origin + self.mean, 1 / jnp.where(self.gain > 0, self.gain, 1))
+
+    def combine(self, weights: Array) -> Array:
+        """(…, inputs) weights to (…, rows) scores."""
+        raw = weights * self.gain
+        return raw @ self.columns - (raw @ self.mean)[..., None]
+
+    def correlate(self, values: Array) -> Array:
+        """(…, rows) values to their (…, inputs) products with each input."""
+        return (jnp.inner(values, self.columns) - values.sum(-1, keepdims=True) * self.mean) * self.gain
+
+    def energy(self, curvature: Array, products: Array) -> Array:
+        """Σ curvature·x² for each input, given `products = correlate(curvature)`."""
+        about_origin = jnp.inner(curvature, self.squares) - curvature.sum(-1, keepdims=True) * self.mean**2
+        return about_origin * self.gain**2 - 2 * self.mean * self.gain * products
+
+    def gather(self, inputs: Array) -> Array:
+        """A row of ones for the intercept, then these inputs. An index past the end gives zeros."""
+        gain = self.gain.at[inputs].get(mode="fill", fill_value=0)
+        mean = self.mean.at[inputs].get(mode="clip")
+        chosen = (self.columns.at[inputs].get(mode="clip") - mean[:, None]) * gain[:, None]
+        return jnp.concatenate([jnp.ones_like(chosen[:1]), chosen])
+
+    def top_eigenvalue(self, start: Array) -> Array:
+        """An estimate from above of the largest eigenvalue of XᵀWX, by power iteration."""
+
+        def multiply(_: Array, vector: Array) -> Array:
+            unit = vector / jnp.maximum(jnp.linalg.norm(vector), 1e-30)
+            return self.correlate(self.weight * self.combine(unit))
+
+        estimate = jnp.linalg.norm(lax.fori_loop(0, _POWER_STEPS, multiply, start))
+        return 1.1 * jnp.maximum(estimate, self.weight.sum())
+
+
+class Groups:
+    """Which inputs are kept or dropped together. Without labels each input is its own group."""
+
+    def __init__(self, labels: tuple[int, ...] | None, inputs: int) -> None:
+        self.single = labels is None
+        self.of_input = np.arange(inputs) if labels is None else np.asarray(labels)
+        self.sizes = np.bincount(self.of_input)
+        self.count = len(self.sizes)
+
+    def total(self, values: Array) -> Array:
+        """Sum (…, inputs) to (…, groups)."""
+        if self.single:
+            return values
+        return jnp.zeros((*values.shape[:-1], self.count), values.dtype).at[..., self.of_input].add(values)
+
+    def spread(self, values: Array) -> Array:
+        """Repeat (groups,) to (inputs,)."""
+        return values if self.single else values[self.of_input]
+
+    def norms(self, weights: Array) -> Array:
+        """The size of each group's (outputs, inputs) weights."""
+        return jnp.sqrt(self.total((weights**2).sum(0)))
+
+    def widest(self, count: int) -> int:
+        """The most inputs that `count` groups can hold."""
+        return int(np.sort(self.sizes)[::-1][:count].sum())
+
+    def holding(self, inputs: tuple[int, ...]) -> np.ndarray:
+        """(groups,) bool: the groups of these inputs."""
+        return np.isin(np.arange(self.count), self.of_input[list(inputs)])

@@ -1,0 +1,149 @@
+"""Damped Newton's method for a ridge-penalised loss on a few inputs."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.linalg import cho_solve
+from jax.typing import ArrayLike
+
+from jaxsparse.core import losses
+
+_MOST_STEPS = 40
+_CONJUGATE_STEPS = 8
+
+
+class Objective(NamedTuple):
+    """Σ weight·loss(scores, targets) + ridge/2·|weights|², where the intercept is free."""
+
+    loss: losses.Loss
+    targets: Array
+    weight: Array
+    ridge: ArrayLike
+
+    def terms(self, scores: Array) -> losses.Terms:
+        return losses.Terms(*(term * self.weight for term in self.loss(scores, self.targets)))
+
+    def penalties(self, size: int) -> Array:
+        return jnp.where(jnp.arange(size) > 0, self.ridge, 0).astype(self.targets.dtype)
+
+    @property
+    def is_softmax(self) -> bool:
+        return self.loss is losses.logistic and len(self.targets) > 1
+
+
+class Fit(NamedTuple):
+    """(outputs, 1 + inputs) weights, intercept first, with their scores and objective."""
+
+    weights: Array
+    scores: Array
+    value: Array
+
+
+def hessian_factor(objective: Objective, active: Array, curvature: Array) -> Array:
+    """The Cholesky factor of each output's Hessian; one for all if they share their curvature."""
+    hessian = jnp.inner(curvature[:, None] * active, active)
+    # Copied inputs, or a class with no row inside its margin, would leave it singular at this precision.
+    diagonal = jnp.diagonal(hessian, axis1=1, axis2=2)
+    floor = 32 * jnp.finfo(active.dtype).eps * (diagonal + 1e-3 * objective.weight.sum())
+    shift = objective.penalties(len(active)) + floor
+    return lax.linalg.cholesky(hessian + shift[:, None] * jnp.eye(len(active), dtype=active.dtype),
+                               symmetrize_input=False)  # fmt: skip
+
+
+def _solve(factor: Array, values: Array) -> Array:
+    if len(factor) == 1:
+        return cho_solve((factor[0], True), values.T).T
+    return cho_solve((factor, True), values[..., None])[..., 0]
+
+
+def _direction(objective: Objective, active: Array, fit: Fit) -> tuple[Array, Array]:
+    """The step to the minimum of the loss's quadratic model at `fit.scores`, and the fall it promises."""
+    terms = objective.terms(fit.scores)
+    penalties = objective.penalties(len(active))
+    factor = hessian_factor(objective, active, terms.curvature)
+
+    def bend(change: Array) -> Array:
+        if not objective.is_softmax:
+            return terms.curvature * change
+        probability = losses.probabilities(fit.scores)
+        return objective.weight * probability * (change - (probability * change).sum(0))
+
+    slope = terms.slope + bend(fit.weights @ active - fit.scores)
+    gradient = jnp.inner(slope, active) + penalties * fit.weights
+    if objective.is_softmax:
+        # Softmax couples the classes. Their separate Hessians precondition the joint one, which is too large
+        # to form. The small shift holds the one direction that softmax ignores: all intercepts together.
+        shift = penalties + 1e-5 * objective.weight.sum() * (penalties == 0)
+        step, _ = jax.scipy.sparse.linalg.cg(
+            lambda v: jnp.inner(bend(v @ active), active) + shift * v,
+            -gradient,
+            M=lambda v: _solve(factor, v),
+            tol=1e-2,
+            maxiter=_CONJUGATE_STEPS,
+        )
+    else:
+        step = -_solve(factor, gradient)
+    return step, -(gradient * step).sum(-1, keepdims=True) / 2
+
+
+def refit(
+    objective: Objective,
+    active: Array,
+    weights: Array,
+    scores: Array,
+    tolerance: float,
+    to_beat: ArrayLike = jnp.inf,
+) -> Fit:
+    """Minimise the objective over the (1 + inputs, rows) matrix `active`.
+
+    The first step is taken from `scores`, which may be those of a model on other inputs: the new inputs then
+    take over from the old at once. It stops when a step promises less than `tolerance` of the objective, or
+    when `to_beat` is out of reach.
+    """
+    penalties = objective.penalties(len(active))
+
+    def by_part(values: Array) -> Array:
+        # Independent outputs each take their own step length.
+        return values.sum(keepdims=True) if objective.is_softmax else values.sum(-1, keepdims=True)
+
+    def advance(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
+        fit, length, _, count = carry
+        step, promise = _direction(objective, active, fit)
+        moved = fit.weights + length * step
+        scores = moved @ active
+        value = by_part(objective.terms(scores).value) + by_part(penalties * moved**2) / 2
+        promise = by_part(promise) * length
+        # Close to the minimum rounding hides the fall, and Newton's step is good anyway.
+        better = value <= fit.value * (1 + 8 * jnp.finfo(value.dtype).eps)
+        fit = Fit(*(jnp.where(better, new, old) for new, old in zip((moved, scores, value), fit, strict=True)))
+        total, hope = fit.value.sum(), jnp.abs(promise).sum()
+        going = (count == 0) | ((hope > tolerance * total) & (total - 2 * hope < to_beat))
+        return fit, jnp.where(better, jnp.minimum(2 * length, 1), length / 4), going, count + 1
+
+    unknown = jnp.full_like(by_part(weights), jnp.inf)
+    start = Fit(weights, scores, unknown), jnp.ones_like(unknown), jnp.array(True), jnp.int32(0)
+    fit = lax.while_loop(lambda carry: carry[2] & (carry[3] < _MOST_STEPS), advance, start)[0]
+    return fit._replace(value=fit.value.sum())
+
+
+def log_odds_map(scores: Array, signs: Array, weight: Array) -> Array:
+    """(outputs, 1 + outputs): the affine map from margin scores to log-odds, by Platt's method."""
+    member = (signs > 0).astype(scores.dtype)
+    inside = (member @ weight)[:, None]
+    if len(scores) == 1:
+        shares = jnp.where(member > 0, (inside + 1) / (inside + 2), 1 / (weight.sum() - inside + 2))
+    else:
+        own = (inside * member).sum(0)
+        shares = jnp.where(member > 0, own + 1, 1 / (len(scores) - 1)) / (own + 2)
+    share = weight / weight.sum()
+    mean = scores @ share
+    spread = jnp.sqrt((scores - mean[:, None]) ** 2 @ share) + jnp.finfo(scores.dtype).eps ** 0.5
+    active = jnp.concatenate([jnp.ones_like(scores[:1]), (scores - mean[:, None]) / spread[:, None]])
+    # Several classes have a scale for each pair, which needs a real penalty.
+    objective = Objective(losses.logistic, shares, weight, 1e-3 if len(scores) == 1 else 1.0)
+    start = jnp.zeros((len(scores), len(active)), scores.dtype)
+    fitted = refit(objective, active, start, jnp.zeros_like(scores), 1e-7).weights
+    scale = fitted[:, 1:] / spread
+    return jnp.concatenate([fitted[:, :1] - (scale @ mean)[:, None], scale], axis=1)

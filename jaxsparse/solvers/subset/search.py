@@ -1,0 +1,105 @@
+"""Local search over subsets of a fixed size."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsparse.core import losses
+from jaxsparse.core.pytree import select
+from jaxsparse.solvers.subset.design import Design, Groups
+from jaxsparse.solvers.subset.newton import Fit, Objective, refit
+from jaxsparse.solvers.subset.swaps import estimate_swaps
+
+_TOLERANCE = 1e-5
+_MOST_AT_ONCE = 16
+
+
+class Subset(NamedTuple):
+    """The groups kept, (outputs, inputs) weights, the intercepts and the objective."""
+
+    mask: Array
+    weights: Array
+    intercept: Array
+    value: Array
+
+
+class Search(NamedTuple):
+    design: Design
+    groups: Groups
+    objective: Objective
+    forced: Array
+    slots: int
+
+    def _inputs(self, mask: Array) -> Array:
+        """The kept inputs, padded with an index past the end."""
+        kept = self.groups.spread(mask)
+        found, inputs = lax.top_k(kept.astype(jnp.float32), self.groups.widest(self.slots))
+        return jnp.where(found > 0, inputs, len(kept))
+
+    def _packed(self, subset: Subset, inputs: Array) -> Array:
+        weights = subset.weights.at[:, inputs].get(mode="fill", fill_value=0)
+        return jnp.concatenate([subset.intercept[:, None], weights], axis=1)
+
+    def _unpacked(self, like: Subset, mask: Array, inputs: Array, fit: Fit) -> Subset:
+        weights = jnp.zeros_like(like.weights).at[:, inputs].set(fit.weights[:, 1:], mode="drop")
+        return Subset(mask, weights, fit.weights[:, 0], fit.value)
+
+    def _scores(self, subset: Subset) -> Array:
+        return self.design.combine(subset.weights) + subset.intercept[:, None]
+
+    def improve(self, subset: Subset, unfitted: Array, wanted: Array) -> tuple[Subset, Array]:
+        """A subset with a lower objective, if one is found, and whether it was.
+
+        The most promising swaps are first tried all at once, then fewer of them, then the best few alone.
+        An `unfitted` subset is only refitted.
+        """
+        scores, inputs = self._scores(subset), self._inputs(subset.mask)
+        current = Fit(self._packed(subset, inputs), scores, subset.value)
+        swaps = estimate_swaps(self.design, self.groups, self.objective, inputs, current, subset.mask, self.forced)
+        # The estimate is exact for single inputs under the squared loss; otherwise runners-up may do better.
+        exact = self.objective.loss is losses.squared and self.groups.single
+        alone = min(1 if exact else 3 if self.groups.single else 6, self.groups.count)
+        joint_gains, joint = lax.top_k(swaps.together(), min(_MOST_AT_ONCE, self.groups.count))
+        single_gains, singles = lax.top_k(swaps.gain, alone)
+        enough = _TOLERANCE * subset.value
+        n_singles = (single_gains > (enough if exact else -jnp.inf)).sum()
+
+        def attempt(carry: tuple[Subset, Array, Array, Array]) -> tuple[Subset, Array, Array, Array]:
+            _, _, at_once, tried = carry
+            jointly = jnp.zeros_like(subset.mask).at[joint].set(jnp.arange(len(joint)) < at_once)
+            chosen = jnp.where(at_once > 1, jointly, jnp.arange(len(jointly)) == singles[tried])
+            mask = swaps.apply(subset.mask, chosen & ~unfitted)
+            inputs = self._inputs(mask)
+            active, start = self.design.gather(inputs), self._packed(subset, inputs)
+            fit = refit(self.objective, active, start, scores, _TOLERANCE, subset.value)
+            # Swaps made together may overlap; they must gain at least half of what the best promises alone.
+            needed = jnp.where(at_once > 1, jnp.maximum(enough, single_gains[0] / 2), enough)
+            better = unfitted | (fit.value < subset.value - needed)
+            return self._unpacked(subset, mask, inputs, fit), better, at_once // 3, tried + (at_once <= 1)
+
+        def hopeful(carry: tuple[Subset, Array, Array, Array]) -> Array:
+            _, better, _, tried = carry
+            return wanted & ~better & (unfitted | (tried < n_singles))
+
+        start = subset, jnp.array(False), (joint_gains > enough).sum(), jnp.int32(0)
+        found, better, _, _ = lax.while_loop(hopeful, attempt, start)
+        return select(better, found, subset), better
+
+    def polish(self, subset: Subset) -> tuple[Array, Array, Array]:
+        """The final weights, intercepts and scores. The ridge is eased where it holds back an exact fit."""
+        objective, inputs = self.objective, self._inputs(subset.mask)
+        active, start = self.design.gather(inputs), self._packed(subset, inputs)
+        scores = start @ active
+        if objective.loss is losses.squared:
+            easing = jnp.asarray(1e-4, scores.dtype)
+        else:
+            member = objective.targets > 0
+            if len(scores) == 1:
+                right = member[0] == (scores[0] > 0)
+            else:
+                right = (member & (scores == scores.max(0))).any(0)
+            easing = jnp.where((right | (objective.weight == 0)).all(), 1e-2, 1).astype(scores.dtype)
+        fit = refit(objective._replace(ridge=easing * objective.ridge), active, start, scores, 1e-7)
+        polished = self._unpacked(subset, subset.mask, inputs, fit)
+        return polished.weights, polished.intercept, fit.scores

@@ -1,0 +1,75 @@
+"""Second-order estimates of what exchanging a kept group for another would gain."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+from jaxsparse.solvers.subset.design import Design, Groups
+from jaxsparse.solvers.subset.newton import Fit, Objective, hessian_factor
+
+
+class Swaps(NamedTuple):
+    """For each group: the kept group that it would best replace, and the estimated fall in the objective."""
+
+    replaces: Array
+    gain: Array
+
+    def together(self) -> Array:
+        """The gains of swaps that can be made at once, which is one for each kept group; −∞ for the rest."""
+        best = jnp.full_like(self.gain, -jnp.inf).at[self.replaces].max(self.gain)
+        index = jnp.arange(len(self.gain))
+        tied = jnp.where(self.gain == best[self.replaces], index, len(index))
+        first = jnp.full_like(index, len(index)).at[self.replaces].min(tied)
+        return jnp.where((first[self.replaces] == index) & (self.gain > 0), self.gain, -jnp.inf)
+
+    def apply(self, mask: Array, chosen: Array) -> Array:
+        dropped = jnp.where(chosen, self.replaces, len(mask))
+        return mask.at[dropped].set(False, mode="drop") | chosen
+
+
+def estimate_swaps(
+    design: Design, groups: Groups, objective: Objective, inputs: Array, fit: Fit, mask: Array, forced: Array
+) -> Swaps:
+    """With H the Hessian on the kept inputs A, D the curvature and g the gradient, let C = AᵀDX, B = H⁻¹C,
+    q = xᵀDx + ridge − CᵀB and h = diag(H⁻¹). Putting j in the place of i then gains
+
+        (g_j − B_ij·w_i/h_i)² / (2(q_j + B_ij²/h_i)) − w_i²/(2h_i),
+
+    summed over outputs. That is exact for the squared loss. For groups h is a block, and the inputs of the
+    new group are taken one by one.
+    """
+    active = design.gather(inputs)
+    terms = objective.terms(fit.scores)
+    factor = hessian_factor(objective, active, terms.curvature)
+    identity = jnp.broadcast_to(jnp.eye(len(active), dtype=active.dtype), factor.shape)
+    root = solve_triangular(factor, identity, lower=True)
+    inverse = root.mT @ root
+
+    cross = design.correlate(terms.curvature[:, None] * active)
+    explained = inverse @ cross
+    energy = design.energy(terms.curvature, cross[:, 0])
+    noise = 64 * jnp.finfo(active.dtype).eps * jnp.abs(energy)
+    unexplained = jnp.maximum(energy - (cross * explained).sum(1), noise) + objective.ridge
+    gradient = design.correlate(terms.slope)
+
+    owner = jnp.asarray(groups.of_input).at[inputs].get(mode="fill", fill_value=groups.count)
+    removable = ~forced.at[owner].get(mode="fill", fill_value=True)
+    weights, explained, inverse = fit.weights[:, 1:, None], explained[:, 1:], inverse[:, 1:, 1:]
+    if groups.single:
+        scale = lax.rsqrt(jnp.diagonal(inverse, axis1=1, axis2=2))[..., None]
+        weights, explained = weights * scale, explained * scale
+        relief, freed, cost = explained * weights, explained**2, weights**2
+    else:
+        same = (owner[:, None] == owner).astype(active.dtype)
+        block = jnp.linalg.cholesky(inverse * same)
+        whiten = solve_triangular(block, identity[:, 1:, 1:], lower=True)
+        weights, explained = whiten @ weights, whiten @ explained
+        relief, freed, cost = same @ (explained * weights), same @ explained**2, same @ weights**2
+    added = ((gradient[:, None] - relief) ** 2 / (unexplained[:, None] + freed)).sum(0)
+    gains = jnp.where(removable[:, None], (groups.total(added) - cost.sum(0)) / 2, -jnp.inf)
+    best = gains.max(0)
+    # The first kept group that reaches the maximum; a minimum is much quicker than argmax on a CPU.
+    replaces = jnp.where(gains == best, owner[:, None], groups.count - 1).min(0)
+    return Swaps(replaces, jnp.where(mask | jnp.isnan(best), -jnp.inf, best))
