@@ -1,0 +1,205 @@
+"""A dynamic model: a network that reads past outputs and inputs."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsparse.core.budget import bucket
+from jaxsparse.core.pytree import pytree, static
+from jaxsparse.core.scaling import Scaling, namespace
+from jaxsparse.models.lags import Lags
+from jaxsparse.models.network import Network, propagate
+
+# In standard deviations of the training data. No output this far out means anything.
+_DIVERGED = 1e6
+
+
+class DivergenceError(ValueError, ArithmeticError):
+    """A simulation grew without bound."""
+
+
+class Past(NamedTuple):
+    """The last `max_lag` inputs, (max_lag, inputs), and outputs, (max_lag, outputs), oldest first."""
+
+    u: Any
+    y: Any
+
+
+@pytree
+class NARX:
+    """y(t) = network(y(t−1), …, u(t), u(t−1), …), in raw units.
+
+    Signals are (T, channels), or (T,) for one channel. With NumPy weights and NumPy signals, `simulate` and
+    `predict` work in float64 and raise `DivergenceError`. Otherwise they are pure JAX functions, for `jit`,
+    `vmap` and `grad`, and `diverged_at` is their status.
+
+    Attributes:
+        network: its inputs are the regressors, in the order of `lags.terms`.
+        lags: the past values that it may read.
+    """
+
+    network: Network
+    lags: Lags = static()
+
+    @property
+    def max_lag(self) -> int:
+        """The number of samples that start a simulation."""
+        return self.lags.max_lag
+
+    @property
+    def connections(self) -> Any:
+        """The number of feed-forward and span links."""
+        return self.network.connections
+
+    @property
+    def mask(self) -> Any:
+        """The network's links."""
+        return self.network.mask
+
+    @property
+    def used_inputs(self) -> Any:
+        """(inputs,) bool: the input channels that have a link at some lag."""
+        channels = np.array([channel for channel, _ in self.lags.terms]) - len(self.lags.outputs)
+        member = channels == np.arange(len(self.lags.inputs))[:, None]
+        return (self.network.used_inputs[..., None, :] & member).any(-1)
+
+    def start(self, u_init: Any, y_init: Any) -> Past:
+        """The state after the first `max_lag` samples."""
+        u, y = self._signals(u_init, y_init)
+        return Past(u[: self.max_lag], y[: self.max_lag])
+
+    def run(self, past: Past, u: Any) -> tuple[Past, Array]:
+        """Run free from `past`: the new state, and an output for each row of `u`."""
+        past, y = _run(self, past, _channels(u, len(self.lags.inputs), "u"))
+        return past, self._shaped(y)
+
+    def simulate(self, u: Any, y_init: Any) -> Any:
+        """Run free. `y_init` holds the first `max_lag` outputs; the result starts with them, a row a sample."""
+        return self._evaluate(_simulate, *self._signals(u, y_init))
+
+    def predict(self, u: Any, y: Any, horizon: int = 1) -> Any:
+        """Each y(t) from the outputs measured up to t − horizon, lined up as in `simulate`."""
+        u, y = self._signals(u, y)
+        if len(u) != len(y):
+            raise ValueError(f"u has {len(u)} samples, but y has {len(y)}")
+        if not isinstance(horizon, int | np.integer) or horizon < 1:
+            raise ValueError(f"horizon must be a whole number of samples, 1 or more, not {horizon!r}")
+        if horizon >= len(y) - self.max_lag:
+            return self._evaluate(_simulate, u, y)
+        return self._evaluate(_predict, u, y, horizon)
+
+    __call__ = simulate
+
+    def diverged_at(self, y: Any) -> Any:
+        """The first sample at which a simulation is not finite or absurdly large, or −1 if there is none."""
+        y = _channels(y, len(self.lags.outputs), "y")
+        xp, scaling = namespace(y, self.network.weights), self.network.scaling
+        fed = [channel for channel, _ in self.lags.terms[: self.lags.n_fed_back]]
+        sound = xp.isfinite(y).all(1)
+        for channel in set(fed):
+            column = fed.index(channel)
+            sound &= abs(y[:, channel] - scaling.mean[column]) < _DIVERGED * scaling.scale[column]
+        return xp.where(sound.all(), -1, xp.argmin(sound))
+
+    def rescaled(self, inputs: Scaling, outputs: Scaling) -> NARX:
+        """This model for raw signals, given that it was fitted to `inputs.apply(u)` and `outputs.apply(y)`."""
+        channels = np.array([channel for channel, _ in self.lags.terms])
+        join = namespace(inputs.mean, outputs.mean).concatenate
+        regressors = jax.tree.map(lambda y, u: join([y, u])[channels], outputs, inputs)
+        return dataclasses.replace(self, network=self.network.rescaled(regressors, outputs))
+
+    def _signals(self, u: Any, y: Any) -> tuple[Any, Any]:
+        u, y = _channels(u, len(self.lags.inputs), "u"), _channels(y, len(self.lags.outputs), "y")
+        for count, name in ((len(y), "initial values of y"), (len(u), "samples of u")):
+            if count < self.max_lag:
+                raise ValueError(
+                    f"{self.max_lag} {name} are needed (the largest lag), but {count} were given"
+                )
+        return u, y
+
+    def _shaped(self, y: Any) -> Any:
+        return y[:, 0] if self.network.flat else y
+
+    def _evaluate(self, function: Callable[..., Array], u: Any, y: Any, *settings: int) -> Any:
+        if function is _simulate:
+            y = y[: self.max_lag]
+        if namespace(self.network.weights, u, y) is not np:
+            return self._shaped(function(self, u, y, *settings))
+        for name, signal in (("u", u), ("y", y)):
+            if not np.isfinite(signal).all():
+                raise ValueError(
+                    f"{name} holds NaN or infinity at sample {np.isfinite(signal).all(1).argmin()}"
+                )
+        # Like lengths share a compilation. The past never depends on the padding that follows it.
+        length = len(u)
+        padding = (0, bucket(length, 256) - length), (0, 0)
+        u, y = np.pad(u, padding), y if function is _simulate else np.pad(y, padding)
+        with jax.enable_x64(True), jax.core.eval_context():
+            result = np.array(function(self, u.astype(float), y.astype(float), *settings))[:length]
+        if length and (sample := int(self.diverged_at(result))) >= 0:
+            raise DivergenceError(
+                f"the simulation diverged at sample {sample}: the model is unstable for this input or these "
+                "initial values. Check that they lie in the range of the training data"
+            )
+        return self._shaped(result)
+
+
+def _channels(signal: Any, channels: int, name: str) -> Any:
+    signal = signal if isinstance(signal, jax.Array) else np.asarray(signal)
+    if signal.ndim == 1 and (channels == 1 or len(signal) == 0):
+        return signal.reshape(len(signal), channels)
+    if signal.shape[1:] != (channels,):
+        raise ValueError(f"{name} must have the shape (samples, {channels}), not {signal.shape}")
+    return signal
+
+
+@jax.jit
+def _run(model: NARX, past: Past, u: Array) -> tuple[Past, Array]:
+    lags, network, first = model.lags, model.network, model.max_lag
+    dtype = jnp.result_type(network.weights, past.y, u)
+    u = jnp.concatenate([past.u, u]).astype(dtype)
+    weights, bias = network.masked()
+    fed, regressors = lags.n_fed_back, len(lags.terms)
+    channel, lag = np.array(lags.terms[:fed], int).reshape(-1, 2).T
+    # What the inputs add to each unit is known beforehand, which leaves the loop little to do.
+    known = network.scaling.apply(lags.regressors(u, jnp.zeros((len(u), len(lags.outputs)), dtype)))[:, fed:]
+    loop = dataclasses.replace(network.architecture, inputs=fed)
+    loop_weights = jnp.concatenate([weights[:fed], weights[regressors:]])
+    scaling = jax.tree.map(lambda leaf: leaf[:fed], network.scaling)
+
+    def step(recent: Array, drive: Array) -> tuple[Array, Array]:
+        _, y = propagate(loop, loop_weights, drive, scaling.apply(recent[first - lag, channel]))
+        return jnp.concatenate([recent, y[None]])[1:], y
+
+    with jax.default_matmul_precision("highest"):
+        recent, y = lax.scan(step, past.y.astype(dtype), known @ weights[fed:regressors] + bias)
+    return Past(u[len(u) - first :], recent), y
+
+
+@jax.jit
+def _simulate(model: NARX, u: Array, y_init: Array) -> Array:
+    _, y = _run(model, Past(u[: model.max_lag], y_init), u[model.max_lag :])
+    return jnp.concatenate([y_init, y])
+
+
+@jax.jit(static_argnames="horizon")
+def _predict(model: NARX, u: Array, y: Array, horizon: int) -> Array:
+    lags, first = model.lags, model.max_lag
+    y = y.astype(jnp.result_type(model.network.weights, u, y))
+    measured, fed = lags.regressors(u, y), lags.terms[: lags.n_fed_back]
+
+    def look_further(nearer: Array, _: None) -> tuple[Array, None]:
+        """`nearer[k]` holds the predictions whose horizon is k + 1 shorter than the one being made."""
+        columns = [nearer[lag - 1, first - lag : len(y) - lag, channel, None] for channel, lag in fed]
+        _, outputs = model.network.activities(jnp.concatenate([*columns, measured[:, len(fed) :]], axis=1))
+        return jnp.concatenate([y.at[first:].set(outputs)[None], nearer[:-1]]), None
+
+    depth = max((lag for _, lag in fed), default=1)
+    return lax.scan(look_further, jnp.broadcast_to(y, (depth, *y.shape)), length=horizon)[0][0]
