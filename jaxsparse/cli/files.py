@@ -1,0 +1,46 @@
+"""Where a command's results go."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxsparse.io.writing import atomic, write_csv
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse, before any work is done, an output that cannot be written or would replace an input."""
+    sources = [source for source in inputs if source is not None]
+    taken = set()
+    for path in outputs:
+        if path is None or str(path) == "-":
+            continue
+        if path.is_file() and any(_is_same(path, source) for source in sources):
+            raise ValueError(f"{path} is an input of this command, and is not overwritten; name another file")
+        if path.is_dir():
+            raise ValueError(f"cannot write {path}: it is a folder")
+        if not path.parent.is_dir():
+            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.resolve() in taken:
+            raise ValueError(f"two outputs are both named {path}")
+        taken.add(path.resolve())
+
+
+def _is_same(path: Path, source: str | Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if str(source) == "-" else source))
+    except OSError:  # An input that is not there is reported when it is read.
+        return False
+
+
+def write_columns(out: Path | None, names: Sequence[str], columns: Sequence[Any]) -> None:
+    """NumPy columns as UTF-8 CSV, to `out` or to standard output."""
+    if out is None or str(out) == "-":
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        write_csv(sys.stdout, names, columns)
+        return
+    with atomic(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, names, columns)

@@ -1,0 +1,9 @@
+"""The one table reader: bytes (`source`), rows (`formats`), the header (`layout`), cells (`numbers`).
+
+Whatever it skips, mends or assumes goes to the `jaxsparse` logger at the INFO level.
+"""
+
+from jaxsparse.io.tables.reading import Reading
+from jaxsparse.io.tables.table import Table, read_table
+
+__all__ = ["Reading", "Table", "read_table"]

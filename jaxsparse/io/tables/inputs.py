@@ -1,0 +1,149 @@
+"""Which columns can be inputs, and whether each holds numbers or text."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from jaxsparse.io.tables.names import counted, fold, listed, positional
+from jaxsparse.io.tables.numbers import Kind
+from jaxsparse.io.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+MOST_CATEGORIES = 200
+_FEW = 10
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|(row|record|case|sample|patient|serial)[\W_]?(id|no|nr|number)\.?"
+    r"|unnamed: \d+)|.*[a-z](Id|ID)"
+)
+_COUNTER_NAME = re.compile(r"(?i)index|idx|row|no\.?|nr\.?|#|obs|record|case|sample|subject|patient")
+_DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datum)")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(?i)([a-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d{{4}}-[01]\d"
+    rf"|(\d\d?[- ])?{_MONTH}[- ](\d\d?,? )?\d{{2,4}}|\d\d?:\d\d(:[\d.,]+)?)([ T].*)?"
+)
+_DATES, _IDENTIFIERS = "dates or times", "identifiers"
+
+
+def input_frame(
+    table: Table, names: Sequence[str], *, text: Collection[str] = (), wanted: Collection[str] = ()
+) -> pd.DataFrame:
+    """Those of `names` that can be inputs, as floats or categories, indexed by row number.
+
+    Args:
+        table: the table.
+        names: the columns on offer.
+        text: columns that hold categories, whatever they look like.
+        wanted: columns that are not to be left out as identifiers or dates.
+    """
+    kinds = table.kinds
+    has_words, is_empty = (kinds == Kind.WORD).any(0), (kinds == Kind.GAP).all(0)
+    texts, numeric = {}, []
+    left_out = defaultdict(list)
+    for name in names:
+        place = table.places[name]
+        cells = (
+            tidy_texts(table, name) if name in text or (has_words[place] and is_text(table, name)) else None
+        )
+        if name in text or name in wanted:
+            reason = None
+        elif is_empty[place]:
+            reason = "empty"
+        else:
+            reason = _fault_of_numbers(table, name) if cells is None else _fault_of_texts(cells)
+        if reason:
+            left_out[reason].append(name)
+        elif cells is None:
+            numeric.append(name)
+        else:
+            texts[name] = cells
+    for reason, columns in left_out.items():
+        log.info(f"Left out as {reason}: {listed(columns)}.")
+    if not numeric and not texts:
+        raise ValueError(f"{table.source} has no column that can be an input")
+    advice = "; mend or empty the cell, or give the column to --text or --drop"
+    frame = pd.DataFrame(table.numbers(numeric, advice=advice), table.rows, numeric, copy=False)
+    if not texts:
+        return frame
+    log.info(f"One-hot coded as text: {listed(list(texts))}.")
+    frame = pd.concat([frame, pd.DataFrame(texts)], axis=1)
+    return frame[[name for name in names if name in frame]]
+
+
+def is_text(table: Table, name: str) -> bool:
+    """Whether a column holds categories, as against numbers with perhaps some stray words."""
+    kinds, values = (cells[:, table.places[name]] for cells in (table.kinds, table.values))
+    word, number = kinds == Kind.WORD, kinds >= Kind.WHOLE
+    if not word.any() or not number.any():
+        return bool(word.any())
+    if word.sum() <= number.sum() and word.sum() < max(3, 0.05 * number.sum()):
+        return False
+    # Many different numbers beside a few recurring words, such as "<0.1", are still measurements.
+    return len(np.unique(values[number])) <= _FEW or table.texts(name)[word].nunique() > _FEW
+
+
+def spelling(text: str) -> str:
+    """What the spellings of one category have in common."""
+    return fold(text).removesuffix(".") or text
+
+
+def tidy_texts(table: Table, name: str) -> pd.Series:
+    """A column as categories, where "yes", "Yes" and "YES." are one, under its most common spelling."""
+    cells = table.texts(name)
+    counts = cells.value_counts()
+    usual: dict[str, str] = {}
+    merged = {}
+    for text, count in counts.items():
+        first = usual.setdefault(spelling(text), text)
+        # In short codes the case may be meant, as in the genotypes AA, Aa and aa.
+        is_word = len(text) > 2 or spelling(text) in ("no", "ok")
+        if text != first and (is_word or 10 * count < counts[first]):
+            merged[text] = first
+    if not merged:
+        return cells
+    text, first = next(iter(merged.items()))
+    log.info(
+        f"In {name!r}, {counted(len(merged), 'spelling')} joined a more common one: {text!r} is {first!r}."
+    )
+    return cells.map(lambda text: merged.get(text, text), na_action="ignore").astype("category")
+
+
+def _fault_of_texts(cells: pd.Series) -> str | None:
+    found = cells.cat.categories
+    if np.mean([_DATE.fullmatch(text) is not None for text in found[:100]]) > 0.8:
+        return _DATES
+    if len(found) == cells.count() > 3 or len(found) > max(_FEW, cells.count() / 2):
+        return _IDENTIFIERS
+    return f"text of more than {MOST_CATEGORIES} kinds" if len(found) > MOST_CATEGORIES else None
+
+
+def _fault_of_numbers(table: Table, name: str) -> str | None:
+    place = table.places[name]
+    unnamed = name == positional(place)
+    if _DATE_NAME.fullmatch(name):
+        return _DATES
+    if not (unnamed or place == 0 or _IDENTIFIER_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)):
+        return None
+    values = table.values[:, place]
+    values = values[np.isfinite(values)]
+    if len(values) < 4 or (values % 1).any():
+        return None
+    distinct = len(np.unique(values))
+    if _IDENTIFIER_NAME.fullmatch(name):
+        return _IDENTIFIERS if distinct > min(2 * _FEW, len(values) / 2) else None
+    counts_rows = (np.diff(values) == 1).all()
+    if _COUNTER_NAME.fullmatch(name) or (unnamed and place == 0 and table.has_header):
+        return _IDENTIFIERS if distinct == len(values) else None
+    # With no name to go by, only long serial numbers, or a count of the rows beside other inputs, are sure.
+    is_serial = distinct > 0.9 * len(values) and values.min() >= 10_000
+    if unnamed and (is_serial or (counts_rows and len(table.names) > 2)):
+        return _IDENTIFIERS
+    if counts_rows:
+        log.info(f"Column {name!r} counts the rows; if it is no input, --drop it.")
+    return None
