@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -20,7 +19,7 @@ from jaxsparse.core.pytree import is_traced, pytree, static
 from jaxsparse.core.status import Status
 from jaxsparse.models.linear import Linear
 from jaxsparse.solvers.base import Result, Solver
-from jaxsparse.solvers.subset.annealing import open_gates, shrinkage
+from jaxsparse.solvers.subset.annealing import Momentum, anneal
 from jaxsparse.solvers.subset.design import Design, Groups
 from jaxsparse.solvers.subset.newton import Objective, log_odds_map
 from jaxsparse.solvers.subset.search import Search, Subset
@@ -40,22 +39,19 @@ class Problem(NamedTuple):
     targets: Array
     target_mean: Array
     target_scale: Array
-    lipschitz: Array
+    allowed: Array
     anneal_steps: Array
 
 
 @pytree
 class AnnealedState:
-    """`y` is (outputs, inputs): the effective weights s∘w on standardised inputs. `s` has a gate a group."""
+    """`subset.weights` are y = s∘w on standardised inputs; `s` and `strength` have an entry a group."""
 
-    y: Array
-    previous_y: Array
-    intercept: Array
+    subset: Subset
+    momentum: Momentum
     s: Array
     r: Array
     strength: Array
-    mask: Array
-    objective: Array
     iteration: Array
     status: Array
 
@@ -72,7 +68,7 @@ class AnnealedDilution(Solver):
 
     Gates in [0, 1] that sum to the budget are learnt with the weights, while a growing penalty r pushes them
     to 0 or 1. The largest are kept and refitted. Then kept inputs are swapped for others while the objective
-    falls. Inputs are standardised within, and the intercept is free.
+    falls. Inputs are standardised within, and the intercept is free. It uses no randomness.
 
     Args:
         budget: the inputs to keep, or the groups if `groups` is given.
@@ -81,6 +77,7 @@ class AnnealedDilution(Solver):
         ridge: α in the penalty α/2·|y|²; 1 for classes and 0.001 for "squared" by default.
         groups: a label for each input. Inputs with one label are kept or dropped together.
         keep: the indices of inputs that must be kept. They count towards the budget.
+        allowed: a bool for each input; those marked False are never kept.
         start: a fitted `Linear` model to start from, in place of the annealing.
         calibrate: rescale the scores of the margin loss to log-odds.
         r_start: the first penalty, for each row.
@@ -103,10 +100,11 @@ class AnnealedDilution(Solver):
     ridge: Any = None
     groups: Any = static(default=None)
     keep: Any = static(default=())
+    allowed: Any = None
     start: Linear | None = None
     calibrate: bool = static(default=False)
-    r_start: Any = 0.005
-    r_end: Any = 0.3
+    r_start: Any = 0.02
+    r_end: Any = 0.2
     anneal_steps: int = static(default=40)
     swap_rounds: int = static(default=200)
     capacity: int | None = static(default=None)
@@ -123,7 +121,9 @@ class AnnealedDilution(Solver):
         keep = np.atleast_1d(() if self.keep is None else self.keep)
         if keep.size and keep.dtype.kind not in "biu":
             raise ValueError(f"keep must hold the indices of inputs, not {self.keep!r}")
-        object.__setattr__(self, "keep", tuple((np.flatnonzero(keep) if keep.dtype == bool else keep).tolist()))
+        object.__setattr__(
+            self, "keep", tuple((np.flatnonzero(keep) if keep.dtype == bool else keep).tolist())
+        )
         if self.groups is not None:
             object.__setattr__(self, "groups", tuple(np.unique(self.groups, return_inverse=True)[1].tolist()))
 
@@ -143,6 +143,8 @@ class AnnealedDilution(Solver):
             raise ValueError(f"keep holds {list(self.keep)}, but the inputs are numbered 0 to {inputs - 1}")
         if self.start is not None and self.start.mask.shape[-1] != inputs:
             raise ValueError(f"start has {self.start.mask.shape[-1]} inputs, but X has {inputs}")
+        if self.allowed is not None and np.shape(self.allowed) != (inputs,):
+            raise ValueError(f"allowed has the shape {np.shape(self.allowed)}, but X has {inputs} inputs")
         groups = Groups(self.groups, inputs)
         check_budget(self.budget, groups.count, of="inputs" if groups.single else "groups")
         check_budget(self.budget, self.slots, of="slots that `capacity` gives")
@@ -165,51 +167,46 @@ class AnnealedDilution(Solver):
 
     def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, AnnealedState]:
         data = as_data(data)
-        design, inputs, dtype = Design.of(data), data.X.shape[1], data.X.dtype
-        groups = Groups(self.groups, inputs)
+        inputs, dtype = data.X.shape[1], data.X.dtype
         targets, mean, scale = self._targets(data)
-        curvature = 0.5 if self.loss == "logistic" and self.classes > 2 else _LOSSES[self.loss][2]
-        lipschitz = curvature * design.top_eigenvalue(jax.random.normal(key, (inputs,), dtype))
+        allowed = jnp.ones(inputs, bool) if self.allowed is None else jnp.asarray(self.allowed)
         # Gates pay where rows are scarce; elsewhere the swaps do as well for less.
-        steps = jnp.clip(2 * self.anneal_steps * inputs / data.weight.sum(), _FEWEST_ANNEAL_STEPS, None)
+        steps = jnp.maximum(2 * self.anneal_steps * allowed.sum() / data.weight.sum(), _FEWEST_ANNEAL_STEPS)
         steps = jnp.minimum(steps, self.anneal_steps).astype(jnp.int32)
-        problem = Problem(design, targets, mean, scale, lipschitz, steps)
+        problem = Problem(Design.of(data, allowed), targets, mean, scale, allowed, steps)
 
-        forced = groups.holding(self.keep).sum()
-        status = jnp.where(
-            budget_fits(self.budget, min(self.slots, groups.count), least=forced),
-            Status.RUNNING,
-            Status.BAD_BUDGET,
-        )
+        search = self._search(problem)
+        most, least = jnp.minimum(self.slots, search.allowed.sum()), search.forced.sum()
+        status = jnp.where(budget_fits(self.budget, most, least=least), Status.RUNNING, Status.BAD_BUDGET)
         if self.n_classes:
             status = jnp.where(labels_fit(data, self.classes), status, Status.BAD_DATA)
-        y, gates = jnp.zeros((len(targets), inputs), dtype), jnp.zeros(groups.count, dtype)
+        y, gates, zero = (
+            jnp.zeros(shape, dtype) for shape in ((len(targets), inputs), search.groups.count, ())
+        )
         state = AnnealedState(
-            y=y,
-            previous_y=y,
-            intercept=jnp.zeros(len(targets), dtype),
+            subset=Subset(gates > 0, y, y[:, 0], zero),
+            momentum=Momentum(y, y, y, zero),
             s=gates,
-            r=jnp.zeros((), dtype),
+            r=zero,
             strength=gates,
-            mask=jnp.zeros(groups.count, bool),
-            objective=jnp.array(jnp.inf, dtype),
             iteration=jnp.int32(0),
             status=status.astype(jnp.int32),
         )
         return problem, state if self.start is None else self._warm(problem, state, self.start)
 
-    def step(self, problem: Problem, state: AnnealedState, key: Array) -> tuple[AnnealedState, AnnealedRecord]:
+    def step(
+        self, problem: Problem, state: AnnealedState, key: Array
+    ) -> tuple[AnnealedState, AnnealedRecord]:
         annealing = state.iteration < problem.anneal_steps
         running = state.status == Status.RUNNING
         state = when(annealing, lambda state: self._anneal(problem, state), state)
         state = when(~annealing & running, lambda state: self._swap(problem, state), state)
-        record = AnnealedRecord(state.objective, state.r, (state.s > 0).sum(dtype=jnp.int32))
+        record = AnnealedRecord(state.subset.value, state.r, (state.s > 0).sum(dtype=jnp.int32))
         return replace(state, iteration=state.iteration + 1), record
 
     def finish(self, problem: Problem, state: AnnealedState) -> Result:
         search = self._search(problem)
-        y, intercept, scores = search.polish(self._subset(problem, state))
-        state = replace(state, y=y, previous_y=y, intercept=intercept)
+        (mask, y, intercept, _), scores = search.polish(state.subset)
         if self.calibrate and self.loss == "margin":
             affine = log_odds_map(scores, problem.targets, problem.design.weight)
             y, intercept = affine[:, 1:] @ y, affine[:, 1:] @ intercept + affine[:, 0]
@@ -217,8 +214,8 @@ class AnnealedDilution(Solver):
         model = Linear(
             weights=(problem.target_scale * y).T.reshape(-1, *shape),
             bias=problem.target_scale * intercept.reshape(shape) + problem.target_mean,
-            mask=search.groups.spread(state.mask),
-            connections=state.mask.sum(dtype=jnp.int32),
+            mask=search.groups.spread(mask),
+            connections=mask.sum(dtype=jnp.int32),
             scaling=problem.design.scaling,
         )
         status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
@@ -253,14 +250,13 @@ class AnnealedDilution(Solver):
         ridge = jnp.asarray(ridge if self.ridge is None else self.ridge, problem.targets.dtype)
         objective = Objective(loss, problem.targets, problem.design.weight, ridge)
         groups = Groups(self.groups, len(problem.design.columns))
-        return Search(problem.design, groups, objective, jnp.asarray(groups.holding(self.keep)), self.slots)
-
-    def _subset(self, problem: Problem, state: AnnealedState) -> Subset:
-        return Subset(state.mask, state.y, state.intercept, state.objective)
+        forced = jnp.asarray(groups.holding(self.keep))
+        allowed = groups.total(problem.allowed.astype(jnp.int32)) > 0
+        return Search(problem.design, groups, objective, forced, allowed, self.slots)
 
     def _warm(self, problem: Problem, state: AnnealedState, start: Linear) -> AnnealedState:
-        design, groups, objective, _, _ = self._search(problem)
-        coef = jnp.asarray(start.coef, state.y.dtype).reshape(state.y.shape[::-1]).T
+        design, groups, objective, *_ = self._search(problem)
+        coef = jnp.asarray(start.coef, state.r.dtype).reshape(len(design.columns), -1).T
         centre = coef @ design.scaling.mean + jnp.ravel(start.intercept - problem.target_mean)
         y = coef * design.scaling.scale / problem.target_scale
         intercept = (centre / problem.target_scale).astype(y.dtype)
@@ -268,51 +264,31 @@ class AnnealedDilution(Solver):
         # The start's inputs rank first, by weight; the others fill a larger budget, by gradient.
         kept = groups.total(jnp.asarray(start.mask, y.dtype)) > 0
         strength = jnp.where(kept, groups.norms(y), -1 / (1 + pull))
-        return replace(state, y=y, intercept=intercept, strength=strength, iteration=problem.anneal_steps)
+        subset = state.subset._replace(weights=y, intercept=intercept)
+        return replace(state, subset=subset, strength=strength, iteration=problem.anneal_steps)
 
     def _anneal(self, problem: Problem, state: AnnealedState) -> AnnealedState:
-        """One accelerated proximal step on Σ loss + α/2·|y|² + r/2·Σ s(1−s)w²."""
-        design, groups, objective, forced, _ = self._search(problem)
-        dtype, rows = state.y.dtype, design.weight.sum()
-        count = state.iteration.astype(dtype)
-        r = self.r_start * (self.r_end / self.r_start) ** (count / (problem.anneal_steps - 1).astype(dtype))
-        r = (r * rows * _LOSSES[self.loss][2]).astype(dtype)
-        ahead = state.y + count / (count + 3) * (state.y - state.previous_y)
-        terms = objective.terms(design.combine(ahead) + state.intercept[:, None])
-        size = 1 / (problem.lipschitz + objective.ridge)
-        stepped = ahead - size * (design.correlate(terms.slope) + objective.ridge * ahead)
-        strength = groups.norms(stepped)
-        gates = open_gates(strength, r * size, self.budget, forced)
-        return replace(
-            state,
-            y=stepped * groups.spread(shrinkage(gates, r * size)),
-            previous_y=state.y,
-            intercept=state.intercept - terms.slope.sum(-1) / rows,
-            s=gates,
-            r=r,
-            strength=strength,
-            objective=terms.value.sum() + objective.ridge / 2 * (ahead**2).sum(),
+        dtype = state.r.dtype
+        count, last = state.iteration.astype(dtype), (problem.anneal_steps - 1).astype(dtype)
+        unit = problem.design.weight.sum() * _LOSSES[self.loss][2]
+        r = (unit * self.r_start * (self.r_end / self.r_start) ** (count / last)).astype(dtype)
+        subset, momentum, gates, strength = anneal(
+            self._search(problem), state.subset, state.momentum, count, r, unit, self.budget
         )
+        return replace(state, subset=subset, momentum=momentum, s=gates, r=r, strength=strength)
 
     def _swap(self, problem: Problem, state: AnnealedState) -> AnnealedState:
         """Round the gates, the first time; from then on, one round of swaps."""
         search = self._search(problem)
         rounding = state.iteration == problem.anneal_steps
+        rank = jnp.where(search.forced, jnp.inf, jnp.where(search.allowed, state.strength, -jnp.inf))
         subset = when(
             rounding,
-            lambda subset: subset._replace(
-                mask=top_mask(jnp.where(search.forced, jnp.inf, state.strength), self.budget),
-                value=jnp.full_like(subset.value, jnp.inf),
+            lambda old: old._replace(
+                mask=top_mask(rank, self.budget), value=jnp.full_like(old.value, jnp.inf)
             ),
-            self._subset(problem, state),
+            state.subset,
         )
         subset, improved = search.improve(subset, rounding, state.status == Status.RUNNING)
-        return replace(
-            state,
-            y=subset.weights,
-            intercept=subset.intercept,
-            s=subset.mask.astype(state.s.dtype),
-            mask=subset.mask,
-            objective=subset.value,
-            status=lax.select(improved, state.status, jnp.int32(Status.CONVERGED)),
-        )
+        status = lax.select(improved, state.status, jnp.int32(Status.CONVERGED))
+        return replace(state, subset=subset, s=subset.mask.astype(state.s.dtype), status=status)

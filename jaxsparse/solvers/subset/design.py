@@ -10,15 +10,13 @@ from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import pytree
 from jaxsparse.core.scaling import Scaling
 
-_POWER_STEPS = 6
-
 
 @pytree
 class Design:
     """The matrix `(columns - mean) * gain`, (inputs, rows), which is never formed.
 
     Only `mean` and `gain` depend on the row weights, so a `vmap` over folds holds one copy of the data.
-    `gain` is 0 for a constant input.
+    `gain` is 0 for an input that is constant or not allowed.
     """
 
     columns: Array
@@ -29,7 +27,7 @@ class Design:
     weight: Array
 
     @classmethod
-    def of(cls, data: Data) -> Design:
+    def of(cls, data: Data, allowed: Array) -> Design:
         X, _, weight = data
         # Any typical value will do to keep an offset from eating digits: take the median of three rows.
         a, b, c = X[0], X[len(X) // 4], X[len(X) // 2]
@@ -39,7 +37,7 @@ class Design:
         share = weight / weight.sum()
         mean, mean_square = columns @ share, squares @ share
         variance = mean_square - mean**2
-        varies = variance > 256 * jnp.finfo(X.dtype).eps * mean_square
+        varies = allowed & (variance > 256 * jnp.finfo(X.dtype).eps * mean_square)
         return cls(columns, squares, origin, mean, jnp.where(varies, lax.rsqrt(variance), 0), weight)
 
     @property
@@ -66,16 +64,6 @@ class Design:
         mean = self.mean.at[inputs].get(mode="clip")
         chosen = (self.columns.at[inputs].get(mode="clip") - mean[:, None]) * gain[:, None]
         return jnp.concatenate([jnp.ones_like(chosen[:1]), chosen])
-
-    def top_eigenvalue(self, start: Array) -> Array:
-        """An estimate from above of the largest eigenvalue of XᵀWX, by power iteration."""
-
-        def multiply(_: Array, vector: Array) -> Array:
-            unit = vector / jnp.maximum(jnp.linalg.norm(vector), 1e-30)
-            return self.correlate(self.weight * self.combine(unit))
-
-        estimate = jnp.linalg.norm(lax.fori_loop(0, _POWER_STEPS, multiply, start))
-        return 1.1 * jnp.maximum(estimate, self.weight.sum())
 
 
 class Groups:

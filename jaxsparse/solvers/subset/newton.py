@@ -117,7 +117,9 @@ def refit(
         promise = by_part(promise) * length
         # Close to the minimum rounding hides the fall, and Newton's step is good anyway.
         better = value <= fit.value * (1 + 8 * jnp.finfo(value.dtype).eps)
-        fit = Fit(*(jnp.where(better, new, old) for new, old in zip((moved, scores, value), fit, strict=True)))
+        fit = Fit(
+            *(jnp.where(better, new, old) for new, old in zip((moved, scores, value), fit, strict=True))
+        )
         total, hope = fit.value.sum(), jnp.abs(promise).sum()
         going = (count == 0) | ((hope > tolerance * total) & (total - 2 * hope < to_beat))
         return fit, jnp.where(better, jnp.minimum(2 * length, 1), length / 4), going, count + 1

@@ -29,6 +29,7 @@ class Search(NamedTuple):
     groups: Groups
     objective: Objective
     forced: Array
+    allowed: Array
     slots: int
 
     def _inputs(self, mask: Array) -> Array:
@@ -56,7 +57,8 @@ class Search(NamedTuple):
         """
         scores, inputs = self._scores(subset), self._inputs(subset.mask)
         current = Fit(self._packed(subset, inputs), scores, subset.value)
-        swaps = estimate_swaps(self.design, self.groups, self.objective, inputs, current, subset.mask, self.forced)
+        free = self.allowed & ~subset.mask
+        swaps = estimate_swaps(self.design, self.groups, self.objective, inputs, current, free, self.forced)
         # The estimate is exact for single inputs under the squared loss; otherwise runners-up may do better.
         exact = self.objective.loss is losses.squared and self.groups.single
         alone = min(1 if exact else 3 if self.groups.single else 6, self.groups.count)
@@ -86,8 +88,8 @@ class Search(NamedTuple):
         found, better, _, _ = lax.while_loop(hopeful, attempt, start)
         return select(better, found, subset), better
 
-    def polish(self, subset: Subset) -> tuple[Array, Array, Array]:
-        """The final weights, intercepts and scores. The ridge is eased where it holds back an exact fit."""
+    def polish(self, subset: Subset) -> tuple[Subset, Array]:
+        """The final weights, and their scores. The ridge is eased where it holds back an exact fit."""
         objective, inputs = self.objective, self._inputs(subset.mask)
         active, start = self.design.gather(inputs), self._packed(subset, inputs)
         scores = start @ active
@@ -98,8 +100,7 @@ class Search(NamedTuple):
             if len(scores) == 1:
                 right = member[0] == (scores[0] > 0)
             else:
-                right = (member & (scores == scores.max(0))).any(0)
+                right = member.argmax(0) == scores.argmax(0)
             easing = jnp.where((right | (objective.weight == 0)).all(), 1e-2, 1).astype(scores.dtype)
         fit = refit(objective._replace(ridge=easing * objective.ridge), active, start, scores, 1e-7)
-        polished = self._unpacked(subset, subset.mask, inputs, fit)
-        return polished.weights, polished.intercept, fit.scores
+        return self._unpacked(subset, subset.mask, inputs, fit), fit.scores

@@ -30,7 +30,7 @@ class Swaps(NamedTuple):
 
 
 def estimate_swaps(
-    design: Design, groups: Groups, objective: Objective, inputs: Array, fit: Fit, mask: Array, forced: Array
+    design: Design, groups: Groups, objective: Objective, inputs: Array, fit: Fit, free: Array, forced: Array
 ) -> Swaps:
     """With H the Hessian on the kept inputs A, D the curvature and g the gradient, let C = AᵀDX, B = H⁻¹C,
     q = xᵀDx + ridge − CᵀB and h = diag(H⁻¹). Putting j in the place of i then gains
@@ -70,6 +70,4 @@ def estimate_swaps(
     added = ((gradient[:, None] - relief) ** 2 / (unexplained[:, None] + freed)).sum(0)
     gains = jnp.where(removable[:, None], (groups.total(added) - cost.sum(0)) / 2, -jnp.inf)
     best = gains.max(0)
-    # The first kept group that reaches the maximum; a minimum is much quicker than argmax on a CPU.
-    replaces = jnp.where(gains == best, owner[:, None], groups.count - 1).min(0)
-    return Swaps(replaces, jnp.where(mask | jnp.isnan(best), -jnp.inf, best))
+    return Swaps(owner[gains.argmax(0)], jnp.where(free & ~jnp.isnan(best), best, -jnp.inf))
