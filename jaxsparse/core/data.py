@@ -30,7 +30,9 @@ def as_data(data: Sequence[Any]) -> Data:
     parts: list[Any] = [part if isinstance(part, jax.Array) else np.asarray(part) for part in data]
     for name, part in zip(Data._fields, parts, strict=False):
         if not (jnp.issubdtype(part.dtype, jnp.floating) or part.dtype.kind in "biu"):
-            raise ValueError(f"{name} must hold real numbers, not {part.dtype}; the estimators take any labels")
+            raise ValueError(
+                f"{name} must hold real numbers, not {part.dtype}; the estimators take any labels"
+            )
     X = parts[0]
     if X.ndim != 2:
         raise ValueError(f"X must have the shape (rows, inputs), not {X.shape}")

@@ -68,9 +68,13 @@ def _advance(solver: Solver, problem: Any, carry: _Carry, key: Array, until: Any
         running = carry.state.status == Status.RUNNING
         state, record = _step(solver, problem, carry.state, jax.random.fold_in(key, carry.clock + 1))
         history = jax.tree.map(
-            lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, carry.clock, 0), carry.history, record
+            lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, carry.clock, 0),
+            carry.history,
+            record,
         )
-        return _Carry(select(running, state, carry.state), history, carry.iterations + running, carry.clock + 1)
+        return _Carry(
+            select(running, state, carry.state), history, carry.iterations + running, carry.clock + 1
+        )
 
     with jax.default_matmul_precision("highest"):
         return lax.while_loop(unfinished, iterate, carry)

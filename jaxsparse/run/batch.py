@@ -1,0 +1,134 @@
+"""The runs of a sweep that share one compilation."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.status import Status
+from jaxsparse.run.loop import Run, train
+from jaxsparse.solvers.base import Solver
+
+
+class Options(NamedTuple):
+    """What the compiled code of a batch depends on."""
+
+    structure: Any
+    make_data: Callable[[Array], Any] | None
+    history_every: int
+    key_kind: Any
+
+
+class Shared(NamedTuple):
+    """What all runs of a batch have in common. `settings` holds solver leaves by position."""
+
+    data: Data | None
+    key: Any
+    settings: dict[int, Any]
+
+
+class Each(NamedTuple):
+    """What differs between runs."""
+
+    seed: Any
+    fold: Any
+    settings: dict[int, Any]
+
+
+class Scored(NamedTuple):
+    run: Run
+    scores: dict[str, Any]
+
+
+def run_one(options: Options, shared: Shared, each: Each) -> Scored:
+    """The `fit` of one seed, setting and fold, with its scores."""
+    leaves = shared.settings | each.settings
+    solver = options.structure.unflatten([leaves[index] for index in range(len(leaves))])
+    key = jax.random.fold_in(jax.random.wrap_key_data(shared.key, impl=options.key_kind), each.seed)
+    data: Any = shared.data if options.make_data is None else as_data(options.make_data(key))
+    weight = data.weight if each.fold is None else data.weight * each.fold[0]
+    run = train(solver, data._replace(weight=weight), key)
+
+    def mean(values: Array, weight: Array) -> Array:
+        return jnp.where(weight > 0, values * weight, 0).sum() / weight.sum()
+
+    with jax.default_matmul_precision("highest"):
+        losses = solver.row_losses(run.model, data)
+    scores = {"train_loss": mean(losses, weight)}
+    if each.fold is not None:
+        scores["validation_loss"] = mean(losses, data.weight * each.fold[1])
+        if solver.n_classes:
+            output = run.model(data.X).reshape(len(data.X), -1)
+            wrong = (output[:, 0] > 0) != (data.y > 0) if output.shape[1] == 1 else output.argmax(1) != data.y
+            scores["validation_error"] = mean(wrong, data.weight * each.fold[1])
+    overflowed = Status.usable(run.status) & ~jnp.isfinite(sum(scores.values()))
+    status = jnp.where(overflowed, Status.DIVERGED, run.status).astype(jnp.int32)
+    every = options.history_every
+    history = jax.tree.map(lambda rows: rows[::every] if every else rows[:0], run.history)
+    return Scored(dataclasses.replace(run, status=status, history=history), scores)
+
+
+def settings_of(solver: Solver, over: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Every combination of the swept values, the last name varying fastest."""
+    names = [field.name for field in dataclasses.fields(solver) if field.init]  # type: ignore[arg-type]
+    choices = []
+    for name, values in over.items():
+        if name not in names:
+            raise ValueError(f"{type(solver).__name__} has no setting {name!r}; it has {', '.join(names)}")
+        if isinstance(values, str) or not np.iterable(values):
+            raise ValueError(f"over[{name!r}] must be a list of values, not {values!r}")
+        choices.append(values.tolist() if isinstance(values, np.ndarray | Array) else list(values))
+        if not choices[-1]:
+            raise ValueError(f"over[{name!r}] is empty")
+    return [dict(zip(over, values, strict=True)) for values in itertools.product(*choices)]
+
+
+def solvers_for(solver: Solver, settings: Sequence[Mapping[str, Any]], data: Data) -> list[Solver]:
+    """A solver for each setting. Those with a capacity all get the largest, and so share a compilation."""
+    solvers: list[Any] = [dataclasses.replace(solver, **one).sized(data) for one in settings]  # type: ignore[type-var]
+    if getattr(solvers[0], "slots", None) is None or "capacity" in settings[0]:
+        return solvers
+    capacity = max(one.slots for one in solvers)
+    return [dataclasses.replace(one, capacity=capacity) for one in solvers]
+
+
+class Batch:
+    """The settings whose solvers have the same static parts and shapes, for all seeds and folds."""
+
+    def __init__(self, solvers: Mapping[int, Solver], seeds: int, folds: np.ndarray | None) -> None:
+        self.settings, self.folds = list(solvers), folds
+        self.solver = solvers[self.settings[0]]
+        self.shape = len(solvers), seeds, 1 if folds is None else folds.shape[1]
+        self.size = int(np.prod(self.shape))
+        self.common: dict[int, Any] = {}
+        self.varied: dict[int, np.ndarray] = {}
+        for index, values in enumerate(zip(*map(jax.tree.leaves, solvers.values()), strict=True)):
+            if all(value is values[0] for value in values):
+                self.common[index] = values[0]
+            else:
+                self.varied[index] = np.array(values)
+
+    @staticmethod
+    def group(solvers: Sequence[Solver], seeds: int, folds: np.ndarray | None) -> list["Batch"]:
+        alike: dict[Any, dict[int, Solver]] = {}
+        for index, solver in enumerate(solvers):
+            leaves, structure = jax.tree.flatten(solver)
+            alike.setdefault((structure, tuple(map(np.shape, leaves))), {})[index] = solver
+        return [Batch(members, seeds, folds) for members in alike.values()]
+
+    def each(self, start: int, count: int) -> Each:
+        """The arguments of `count` runs. Past the end the last run repeats."""
+        setting, seed, fold = np.unravel_index(
+            np.arange(start, start + count).clip(0, self.size - 1), self.shape
+        )
+        return Each(
+            seed.astype(np.uint32),
+            None if self.folds is None else self.folds[seed, fold],
+            {index: values[setting] for index, values in self.varied.items()},
+        )

@@ -1,0 +1,84 @@
+"""Spreading chunks of runs over cores, devices and hosts."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(run: Callable[..., Any], options: Any, mesh: Mesh | None) -> Any:
+    batched = jax.vmap(functools.partial(run, options), in_axes=(None, 0))
+    if mesh is None:
+        return jax.jit(batched)
+    whole, split = PartitionSpec(), PartitionSpec("runs")
+    sharded = jax.shard_map(batched, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
+    return jax.jit(sharded, out_shardings=NamedSharding(mesh, whole))
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    # JAX borrows SciPy's LAPACK; it has to be loaded to be found.
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
+
+
+class Devices:
+    """The devices of a sweep: all that JAX has, on every host, unless others are given."""
+
+    def __init__(self, devices: Sequence[Any] | None) -> None:
+        self.devices = list(jax.devices() if devices is None else devices)
+        self.mesh = Mesh(np.array(self.devices), ("runs",)) if len(self.devices) > 1 else None
+        self.on_cpu = self.devices[0].platform == "cpu"
+        # XLA runs the small operations of a training loop on one core, so each core gets its own chunk.
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.workers = cores if self.on_cpu and self.mesh is None else 1
+
+    def put(self, tree: T, *, split: bool = False) -> T:
+        """Arrays on every device, or with their first axis split between the devices."""
+        if self.mesh is None:
+            placed: T = jax.device_put(tree, self.devices[0])
+            return placed
+        sharding = NamedSharding(self.mesh, PartitionSpec("runs") if split else PartitionSpec())
+        arrays = jax.tree.map(np.asarray, tree)
+        placed = jax.tree.map(
+            lambda a: jax.make_array_from_callback(a.shape, sharding, a.__getitem__), arrays
+        )
+        return placed
+
+    def compile(self, run: Callable[..., Any], options: Any, shared: Any, each: Any) -> Any:
+        """`run(options, shared, one of each)` for a chunk, compiled for arguments like these."""
+        return _compiled(run, options, self.mesh).lower(shared, each).compile()
+
+    def all_hosts(self, flag: bool) -> bool:
+        """Whether `flag` holds on every host; they must all take the same branch."""
+        if len({device.process_index for device in self.devices}) == 1:
+            return flag
+        return bool(multihost_utils.process_allgather(np.array(flag)).all())
+
+    def map(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        """`work` on each item, side by side where there are workers; results come in order."""
+        x64 = bool(jax.config.read("jax_enable_x64"))
+
+        def in_context(item: T) -> U:
+            with jax.enable_x64(x64):
+                return work(item)
+
+        # Threaded BLAS within concurrent runs only contends, and stalls sharded Cholesky factorisations.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            pool = ThreadPoolExecutor(self.workers)
+            try:
+                yield from pool.map(in_context, items)
+            finally:
+                pool.shutdown(cancel_futures=True)
