@@ -1,0 +1,78 @@
+"""From a user's rows to the arrays that a solver trains on."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxsparse.core.budget import bucket
+from jaxsparse.core.data import Data
+from jaxsparse.core.scaling import Scaling
+
+MOST_CELLS = 2**31
+"""Training is dense, so this also bounds the rows times columns of a sparse matrix."""
+
+_SCALING_ROWS = 256
+_BLOCK_CELLS = 2**16
+
+
+class Prepared(NamedTuple):
+    """Scaled and padded data, with what undoes that. `rows` is the count before padding."""
+
+    data: Data
+    rows: int
+    inputs: Scaling
+    outputs: Scaling | None
+
+    @property
+    def width(self) -> int:
+        """The number of inputs before padding."""
+        return len(self.inputs.mean)
+
+    @contextlib.contextmanager
+    def precision(self) -> Iterator[None]:
+        """JAX works in the data's float type within this block, and on this thread alone."""
+        with jax.enable_x64(bool(self.data.X.dtype == np.float64)):
+            yield
+
+
+def dense(X: Any) -> np.ndarray:
+    return np.asarray(X.toarray() if sparse.issparse(X) else X)
+
+
+def blocks(X: Any, cells: int = _BLOCK_CELLS) -> Iterator[slice]:
+    """Runs of rows that fit a cache."""
+    step = max(cells // X.shape[1], 1)
+    return (slice(start, min(start + step, X.shape[0])) for start in range(0, X.shape[0], step))
+
+
+def prepare(X: Any, y: np.ndarray, weight: np.ndarray, dtype: Any, width: int, regression: bool) -> Prepared:
+    """Scale in float64, where a timestamp keeps its digits, and pad so that like tables share a compilation.
+
+    Solvers standardise again, within each fold. So a rough scaling from a few rows serves, and leaks nothing.
+    """
+    rows, inputs = X.shape
+    if rows * inputs > MOST_CELLS:
+        raise ValueError(f"X has {rows} x {inputs} cells; training is dense and takes at most {MOST_CELLS}")
+    counted = np.flatnonzero(weight)
+    few = counted[:: -(-len(counted) // max(min(_SCALING_ROWS, _BLOCK_CELLS // inputs), 16))]
+    scaling = Scaling.learn(dense(X[few]).astype(np.float64), np.ones(len(few)))
+    padded = bucket(rows, smallest=128, steps=1 if rows * width <= 2**15 else 8)
+    scaled = _aligned_zeros((padded, width), dtype)
+    for block in blocks(X):
+        np.multiply(dense(X[block]) - scaling.mean, 1 / scaling.scale, out=scaled[block, :inputs])
+    outputs = Scaling.learn(y.reshape(rows, -1), weight) if regression else None
+    y = y if outputs is None else outputs.apply(y)
+    y = np.concatenate([y, np.repeat(y[:1], padded - rows, axis=0)]).astype(dtype)
+    return Prepared(Data(scaled, y, np.pad(weight, (0, padded - rows)).astype(dtype)), rows, scaling, outputs)  # type: ignore[arg-type]
+
+
+def _aligned_zeros(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    """JAX on a CPU uses an array in place if it starts on a multiple of 64 bytes, and else copies it."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    return buffer[start : start + size].view(dtype).reshape(shape)

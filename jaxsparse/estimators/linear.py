@@ -1,0 +1,204 @@
+"""Linear models on exactly `budget` inputs, as scikit-learn estimators and feature selectors."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from jaxsparse.core.budget import bucket, check_budget
+from jaxsparse.core.scaling import Scaling
+from jaxsparse.estimators.base import SparseEstimator
+from jaxsparse.estimators.budgets import ladder
+from jaxsparse.estimators.inputs import Prepared
+from jaxsparse.estimators.targets import Classifier, Regressor
+from jaxsparse.models.linear import Linear
+from jaxsparse.solvers.annealed_dilution import AnnealedDilution
+
+# Larger tables are bound by memory traffic, which float32 halves.
+_MOST_FLOAT64_CELLS = 2**17
+
+
+class _SparseLinear(SelectorMixin, SparseEstimator):
+    groups: Any
+    keep: Any
+    ridge: float | None
+    _runs_at_once = 20
+
+    def _loss_settings(self) -> dict[str, Any]:
+        return {"loss": "squared"}
+
+    def _solver(self, budget: int, prepared: Prepared) -> AnnealedDilution:
+        return AnnealedDilution(
+            budget,
+            ridge=self.ridge,
+            groups=self._input_groups(),
+            keep=self._kept_inputs(),
+            allowed=np.arange(prepared.data.X.shape[1]) < prepared.width,
+            **self._loss_settings(),
+        )
+
+    def _input_groups(self) -> np.ndarray | None:
+        """A label for each coded input, or None if each stands alone."""
+        if self.groups is not None and np.shape(self.groups) != (self.n_features_in_,):
+            raise ValueError(f"groups needs a label for each of the {self.n_features_in_} columns of X")
+        labels = np.arange(self.n_features_in_) if self.groups is None else np.asarray(self.groups)
+        labels = labels if self.coding_ is None else labels[self.coding_.groups]
+        return None if len(np.unique(labels)) == len(labels) else labels
+
+    def _kept_inputs(self) -> list[int]:
+        keep = np.atleast_1d([] if self.keep is None else self.keep)
+        columns = []
+        for column in (np.flatnonzero(keep) if keep.dtype == bool else keep).tolist():
+            known = self.columns_ or [] if isinstance(column, str) else range(self.n_features_in_)
+            if column not in known:
+                raise ValueError(f"keep names {column!r}, which is not a column of X")
+            columns.append(known.index(column))  # type: ignore[arg-type]
+        return columns if self.coding_ is None else np.searchsorted(self.coding_.groups, columns).tolist()
+
+    def _budget_range(self, prepared: Prepared) -> tuple[int, int]:
+        groups = self._input_groups()
+        labels = np.arange(prepared.width) if groups is None else groups
+        return len(np.unique(labels[self._kept_inputs()])), len(np.unique(labels))
+
+    def _check_budget(self, budget: Any, prepared: Prepared) -> None:
+        check_budget(
+            budget, self._budget_range(prepared)[1], of="inputs" if self.groups is None else "groups"
+        )
+
+    def _ladder(self, prepared: Prepared) -> list[list[int]]:
+        forced, most = self._budget_range(prepared)
+        supported = max(16, forced, np.count_nonzero(prepared.data.weight) // 3)
+        return ladder(max(forced, 1), min(most, int(supported)))
+
+    def _wants_float64(self, X: Any) -> bool:
+        return bool(X.shape[0] * X.shape[1] <= _MOST_FLOAT64_CELLS)
+
+    def _padded_width(self, inputs: int) -> int:
+        # Groups are part of the compiled code, so padding would save nothing.
+        return bucket(inputs, smallest=32, steps=8) if self._input_groups() is None else inputs
+
+    def _to_raw(self, model: Linear, prepared: Prepared) -> Any:
+        weights, mask, mean, scale = (
+            np.asarray(part)[: prepared.width]
+            for part in (model.weights, model.mask, model.scaling.mean, model.scaling.scale)
+        )
+        cropped = dataclasses.replace(model, weights=weights, mask=mask, scaling=Scaling(mean, scale))
+        return super()._to_raw(cropped, prepared)
+
+    def _model_scores(self, X: np.ndarray) -> np.ndarray:
+        # The product carries NaN and infinity through by itself.
+        return self.model_(X)  # type: ignore[no-any-return]
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.used_columns_
+
+    def transform(self, X: Any) -> Any:
+        """The kept columns of `X`."""
+        check_is_fitted(self)
+        self._check_column_order(X)
+        return super().transform(X)
+
+
+class SparseLinearClassifier(Classifier, _SparseLinear):
+    """A linear classifier on exactly `budget` inputs, found by `AnnealedDilution`.
+
+    Args:
+        budget: the inputs (or groups) to keep. With a list or "auto" it is chosen by validation: the smallest
+            within one standard error of the best.
+        loss: "margin", which wrong labels cannot dominate, or "logistic". Scores are log-odds under both.
+        ridge: the penalty α/2·|w|² on standardised inputs; 1 by default.
+        groups: a label for each column. Columns with one label are kept or dropped together, and count once.
+        keep: columns that must be kept, by index or by name. They count towards the budget.
+        class_weight: "balanced", or a weight for each label.
+        cv: a fold count or a splitter, for choosing the budget.
+        missing: "error" refuses missing cells; "median" fills them from the training rows.
+        random_state: shuffles the folds. The fit itself uses no randomness.
+
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> model = SparseLinearClassifier(budget=2).fit(X, np.where(X[:, 3] > X[:, 7], "yes", "no"))
+    >>> model.get_support(indices=True).tolist()
+    [3, 7]
+    """
+
+    def __init__(
+        self,
+        budget: Any = "auto",
+        *,
+        loss: str = "margin",
+        ridge: float | None = None,
+        groups: Any = None,
+        keep: Any = None,
+        class_weight: Any = None,
+        cv: Any = 5,
+        missing: str = "error",
+        random_state: Any = 0,
+    ) -> None:
+        self.budget = budget
+        self.loss = loss
+        self.ridge = ridge
+        self.groups = groups
+        self.keep = keep
+        self.class_weight = class_weight
+        self.cv = cv
+        self.missing = missing
+        self.random_state = random_state
+
+    def _loss_settings(self) -> dict[str, Any]:
+        if self.loss not in ("margin", "logistic"):
+            raise ValueError(f"loss must be 'margin' or 'logistic', not {self.loss!r}")
+        return {"loss": self.loss, "classes": len(self.classes_), "calibrate": True}
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """(1, inputs) for two classes, else (classes, inputs), in the inputs' own units."""
+        return np.atleast_2d(self.model_.coef.T)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """(1,) for two classes, else (classes,)."""
+        return np.atleast_1d(self.model_.intercept)
+
+
+class SparseLinearRegressor(Regressor, _SparseLinear):
+    """Least squares on exactly `budget` inputs, found by `AnnealedDilution`.
+
+    Several outputs share their inputs, and each counts in units of its own standard deviation. The arguments
+    are those of `SparseLinearClassifier`; `ridge` is 0.001 by default.
+
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> model = SparseLinearRegressor(budget=2).fit(X, X[:, 3] - 2 * X[:, 7])
+    >>> model.coef_[[3, 7]].round(3).tolist()
+    [1.0, -2.0]
+    """
+
+    def __init__(
+        self,
+        budget: Any = "auto",
+        *,
+        ridge: float | None = None,
+        groups: Any = None,
+        keep: Any = None,
+        cv: Any = 5,
+        missing: str = "error",
+        random_state: Any = 0,
+    ) -> None:
+        self.budget = budget
+        self.ridge = ridge
+        self.groups = groups
+        self.keep = keep
+        self.cv = cv
+        self.missing = missing
+        self.random_state = random_state
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """(inputs,), or (outputs, inputs), in the user's units."""
+        return np.asarray(self.model_.coef.T)
+
+    @property
+    def intercept_(self) -> Any:
+        """A number, or (outputs,)."""
+        return self.model_.intercept
