@@ -1,0 +1,107 @@
+"""What an estimator holds beside its model: settings, names, labels and coding."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+import jaxsparse
+from jaxsparse.io.stored.models import Model, require
+from jaxsparse.io.stored.values import Tensors, pack, unpack
+from jaxsparse.models.linear import Linear
+from jaxsparse.models.narx import NARX
+from jaxsparse.models.network import Network
+
+_CLASSES = {
+    ("linear", "classification"): "SparseLinearClassifier",
+    ("linear", "regression"): "SparseLinearRegressor",
+    ("network", "classification"): "SparseNetClassifier",
+    ("network", "regression"): "SparseNetRegressor",
+    ("narx", "identification"): "SparseNARX",
+}
+# The file's keys, with the attribute that each is kept in. An estimator has some of them.
+_ATTRIBUTES = {
+    "budget": "budget_",
+    "column_count": "n_features_in_",
+    "columns": "columns_",
+    "feature_names": "feature_names_in_",
+    "classes": "classes_",
+    "target_shape": "target_shape_",
+    "input_names": "input_names_",
+    "output_names": "output_names_",
+    "validation_error": "validation_error_",
+    "validation_curve": "cv_results_",
+    "table": "table_",
+}
+
+
+def task_of(estimator: Any) -> str | None:
+    """Classification, regression or identification; None for anything but one of our estimators."""
+    names = {kind.__name__ for kind in type(estimator).__mro__ if kind.__module__.startswith("jaxsparse.")}
+    return next((task for (_, task), name in _CLASSES.items() if name in names), None)
+
+
+def store_estimator(estimator: Any, tensors: Tensors) -> dict[str, Any]:
+    """The estimator's JSON record. Its arrays are added to `tensors`."""
+    held, settings = vars(estimator), {}
+    for name, value in estimator.get_params(deep=False).items():
+        try:
+            settings[name] = pack(value, f"settings.{name}", tensors)
+        except TypeError as error:
+            warnings.warn(f"{name}= is not saved, and loads as its default: {error}", stacklevel=3)
+    record = {"task": task_of(estimator), "settings": settings}
+    record |= {key: pack(held[name], key, tensors) for key, name in _ATTRIBUTES.items() if name in held}
+    if (coding := held.get("coding_")) is not None:
+        record["coding"] = {"columns": coding.columns, "levels": coding.levels, "fills": coding.fills}
+    return record
+
+
+def restore_estimator(record: dict[str, Any], tensors: Tensors, kind: str, model: Model) -> Any:
+    """The fitted estimator, once its names and labels are found to fit its model."""
+    from jaxsparse.estimators.coding import Coding
+
+    estimator = getattr(jaxsparse, _CLASSES[kind, record["task"]])()
+    known = estimator.get_params(deep=False).keys() & record["settings"].keys()
+    estimator.set_params(**{name: unpack(record["settings"][name], tensors) for name in known})
+    fitted = {key: unpack(record[key], tensors) for key in _ATTRIBUTES if key in record}
+    vars(estimator).update({_ATTRIBUTES[key]: value for key, value in fitted.items()}, model_=model)
+    require(type(fitted["budget"]) is int, "its budget is not a whole number")
+    if isinstance(model, NARX):
+        _check_names(fitted["input_names"], len(model.lags.inputs), "input")
+        _check_names(fitted["output_names"], len(model.lags.outputs), "output")
+        return estimator
+    coding = record.get("coding")
+    estimator.coding_ = (
+        None if coding is None else Coding(coding["columns"], coding["levels"], coding["fills"])
+    )
+    _check_columns(fitted, estimator.coding_, len(model.scaling.mean))
+    _check_targets(fitted, record["task"], model)
+    return estimator
+
+
+def _check_names(names: Any, count: int, kind: str) -> None:
+    listed = not isinstance(names, str) and all(isinstance(name, str) for name in names)
+    require(listed and len(names) == count, f"it does not give one name for each of its {count} {kind}s")
+
+
+def _check_columns(fitted: dict[str, Any], coding: Any, inputs: int) -> None:
+    count = fitted["column_count"]
+    coded = count if coding is None else len(coding.names)
+    require(coded == inputs, f"its columns make {coded} inputs, but its model takes {inputs}")
+    for names in (fitted["columns"], fitted.get("feature_names"), coding and coding.columns):
+        if names is not None:
+            _check_names(names, count, "column")
+    for texts in filter(None, coding.levels if coding else ()):
+        _check_names(texts, len(set(texts)), "text")
+
+
+def _check_targets(fitted: dict[str, Any], task: str, model: Linear | Network) -> None:
+    outputs = model.bias.size if isinstance(model, Linear) else model.architecture.outputs
+    if task == "regression":
+        shape = fitted["target_shape"]
+        require(math.prod(shape) == outputs, f"its target has the shape {shape}, its model {outputs} outputs")
+    else:
+        classes = fitted["classes"]
+        fits = isinstance(classes, np.ndarray) and classes.shape == (max(outputs, 2),) and outputs != 2
+        require(fits, f"it has {np.size(classes)} labels for {outputs} scores")
