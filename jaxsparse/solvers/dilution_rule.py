@@ -1,0 +1,65 @@
+"""One epoch of the perceptron paper's rule. Arrays may carry runs on further, trailing axes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsparse.core.gates import double_well, double_well_slope
+from jaxsparse.core.lanes import one_kernel, runs_last
+from jaxsparse.solvers.perceptron import Samples
+
+# Past this many weights, XLA's separate kernels are quicker than one that holds the whole epoch.
+_MOST_IN_ONE_KERNEL = 16
+
+
+class Rule(NamedTuple):
+    """The rates β1, β2 and β3, the budget P and the penalty r."""
+
+    margin_rate: Array
+    weight_rate: Array
+    gate_rate: Array
+    budget: Array
+    r: Array
+
+
+def present(
+    rule: Rule, w: Array, s: Array, z: Array, margin: Array, weight: Array, new_weights: bool
+) -> tuple[Array, Array, Array]:
+    """Learn from one sign-normalised sample (eqs. 8 and 9); its row weight scales all three rates."""
+    error = (z * (s * w)).sum(0) - margin
+    # The margin absorbs part of the error, but only while it stays positive.
+    moved = margin + weight * rule.margin_rate * error
+    margin = jnp.where(moved > 0, moved, margin)
+    error = jnp.where(moved > 0, error * (1 - weight * rule.margin_rate), error)
+    learnt = w - weight * rule.weight_rate * error * s * z
+    pull = error * (learnt if new_weights else w) * z
+    penalty = rule.r * (double_well_slope(s) + (s.sum(0) - rule.budget))
+    return learnt, s - weight * rule.gate_rate * (pull + penalty), margin
+
+
+def _epoch(
+    new_weights: bool, fixed: tuple[Samples, Rule], state: tuple[Array, Array, Array]
+) -> tuple[Array, ...]:
+    (Z, weight), rule = fixed
+
+    def sample(
+        carry: tuple[Array, Array], row: tuple[Array, Array, Array]
+    ) -> tuple[tuple[Array, Array], Array]:
+        w, s, margin = present(rule, *carry, *row, new_weights)
+        return (w, s), margin
+
+    def scan(w: Array, s: Array, b: Array) -> tuple[tuple[Array, Array], Array]:
+        return lax.scan(sample, (w, s), (Z, b, weight))
+
+    (w, s), b = (one_kernel(scan) if Z.shape[1] <= _MOST_IN_ONE_KERNEL else scan)(*state)
+    J = (weight * ((Z * (s * w)).sum(1) - b) ** 2).sum(0)
+    return w, s, b, J, J + rule.r * (double_well(s).sum(0) + (s.sum(0) - rule.budget) ** 2)
+
+
+@functools.cache
+def epoch(new_weights: bool) -> Callable[[Any, Any], tuple[Array, ...]]:
+    """The function from `(samples, rule), (w, s, b)` to the new w, s and b, and their J and E (eq. 6)."""
+    return runs_last(functools.partial(_epoch, new_weights))
