@@ -1,5 +1,6 @@
 """Where a command's results go."""
 
+import codecs
 import io
 import os
 import sys
@@ -7,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxsparse.io.writing import atomic, write_csv
+from jaxsparse.core.files import atomic_write
+from jaxsparse.io.writing import write_csv
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
@@ -42,5 +44,5 @@ def write_columns(out: Path | None, names: Sequence[str], columns: Sequence[Any]
             sys.stdout.reconfigure(encoding="utf-8")
         write_csv(sys.stdout, names, columns)
         return
-    with atomic(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, names, columns)
+    with atomic_write(out) as file:
+        write_csv(codecs.getwriter("utf-8")(file), names, columns)

@@ -16,6 +16,9 @@ from typing import Annotated, Any
 import typer
 
 import jaxsparse
+from jaxsparse.cli.fit import fit
+from jaxsparse.cli.predict import predict
+from jaxsparse.cli.sweep import sweep
 from jaxsparse.cli.terminal import note
 
 BAD_INPUT = 2
@@ -92,7 +95,7 @@ def _program(
     """Train models with exactly the number of connections you ask for."""
 
 
-for _command in ():
+for _command in (fit, predict, sweep):
     app.command()(_guarded(_command))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
 import re
@@ -14,10 +15,10 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from jaxsparse.io.tables import Table
 
+_DATA_HELP = "CSV, TSV, .dat, xlsx or Parquet, compressed or not; - is standard input."
+
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
-DataFile = Annotated[
-    str, Argument(metavar="DATA", help="CSV, TSV, .dat, xlsx or Parquet; - is standard input.")
-]
+DataFile = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 ModelOut = Annotated[Path | None, Option("--out", metavar="MODEL", help="Save the model to this file.")]
 CsvOut = Annotated[Path | None, Option("--out", metavar="CSV", help="Write here, not to standard output.")]
 Plot = Annotated[Path | None, Option("--plot", metavar="PNG", help="Draw the result in this file.")]
@@ -29,6 +30,39 @@ Hidden = Annotated[
     str | None,
     Option("--hidden", metavar="SIZES", help="A network with these layers, such as 30,10, or auto."),
 ]
+
+
+class Task(enum.StrEnum):
+    CLASSES = "classes"
+    REGRESSION = "regression"
+
+
+class Example(enum.StrEnum):
+    """The real tables that scikit-learn ships."""
+
+    BREAST_CANCER = "breast-cancer"
+    DIABETES = "diabetes"
+    DIGITS = "digits"
+    IRIS = "iris"
+    WINE = "wine"
+
+
+def _columns(name: str, meaning: str) -> Any:
+    return Option(name, metavar="COLS", help=meaning)
+
+
+TrainingFile = Annotated[str | None, Argument(metavar="DATA", help=_DATA_HELP)]
+TargetColumn = Annotated[
+    str | None,
+    Option("--target", metavar="COL", help="The column to predict: its name, or its position from 1."),
+]
+ExampleTable = Annotated[Example | None, Option("--example", help="A built-in table, in the place of DATA.")]
+TaskChoice = Annotated[Task | None, Option("--task", help="By default the target's values decide.")]
+Inputs = Annotated[list[str] | None, _columns("--inputs", "Offer these columns only, as in a,b,c.")]
+Drop = Annotated[list[str] | None, _columns("--drop", "Leave these columns out.")]
+Text = Annotated[list[str] | None, _columns("--text", "Take these columns as categories.")]
+Keep = Annotated[list[str] | None, _columns("--keep", "A linear model must keep these; they count.")]
+Balanced = Annotated[bool, Option("--balanced", help="Give each class the same weight.")]
 
 _READING: dict[str, tuple[Any, Any]] = {
     "encoding": (str, Option(metavar="NAME", help="The text's encoding, such as cp1251.")),

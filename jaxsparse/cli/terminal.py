@@ -5,8 +5,10 @@ import json
 import math
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+from jaxsparse.run import progress
 
 # The overrides and isolates that reorder a line on screen.
 _REORDERING = {*map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A))}
@@ -68,15 +70,6 @@ def print_table(
     Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
 
 
-@contextlib.contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """A callback for (done, total) that draws a bar with the time left; None where there is no terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+def progress_bar(label: str) -> contextlib.AbstractContextManager[Callable[[int, int], None] | None]:
+    """A callback that draws a bar; None where there is no terminal, so that training runs in one piece."""
+    return progress.progress_bar(label) if sys.stderr.isatty() else contextlib.nullcontext()

@@ -166,7 +166,11 @@ def _count_texts(cells: pd.Series) -> Counter[str]:
     # A stray word must not turn measurements into categories, unless the caller has typed them so.
     if cells.dtype != "category" and pd.to_numeric(cells, errors="coerce").notna().mean() > 0.5:
         _refuse_words(cells)
-    return Counter(map(_text, cells))
+    # Categories that these rows lack are counted too, so that every fold of a table has one width.
+    counts: Counter[str] = Counter()
+    for cell, count in cells.value_counts().items():
+        counts[_text(cell)] += count
+    return counts
 
 
 def _text(cell: Any) -> str:

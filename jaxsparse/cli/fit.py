@@ -1,0 +1,86 @@
+"""`jaxsparse fit`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+import jaxsparse as js
+from jaxsparse.cli import options
+from jaxsparse.cli.files import check_outputs
+from jaxsparse.cli.terminal import note, print_json, progress_bar, say
+
+# Held-out rows to score on, where each further fit is cheap and where it is dear.
+_ENOUGH_IF_CHEAP, _ENOUGH_IF_DEAR = 1000, 100
+
+
+@options.reads_tables
+def fit(
+    read: options.Reader,
+    data: options.TrainingFile = None,
+    target: options.TargetColumn = None,
+    budget: Annotated[
+        str,
+        Option(metavar="K", help="Inputs to keep, or a network's links. Validation picks from 1:20 or auto."),
+    ] = "auto",
+    hidden: options.Hidden = None,
+    out: options.ModelOut = None,
+    as_json: options.Json = False,
+    example: options.ExampleTable = None,
+    task: options.TaskChoice = None,
+    inputs: options.Inputs = None,
+    drop: options.Drop = None,
+    text: options.Text = None,
+    keep: options.Keep = None,
+    balanced: options.Balanced = False,
+    folds: Annotated[int | None, Option(min=2, metavar="N", help="Score by full cross-validation.")] = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Fit a model with exactly K connections to a table.
+
+    The model that is shown and saved is fitted on all rows. Its score comes from refits that had not seen the
+    rows which they predict.
+    """
+    budgets = options.parse_budget(budget)
+    check_outputs([out], [data])
+    from jaxsparse.cli.problem import load_problem
+
+    problem = load_problem(read, data, example, target, task, inputs=inputs, drop=drop, text=text, keep=keep)
+    from jaxsparse.cli import holdout, summary
+
+    is_cheap = hidden is None and isinstance(budgets, int)
+    held = holdout.held_out_rows(problem, seed, folds, _ENOUGH_IF_CHEAP if is_cheap else _ENOUGH_IF_DEAR)
+    labels = (f"Fit {number + 1} of {len(held) + 1}" for number in range(len(held) + 1))
+
+    def train(estimator: Any, weight: Any = None) -> Any:
+        with progress_bar(next(labels)) as progress:
+            # A single linear fit is over at once, and compiles sooner in one piece.
+            return estimator.fit(
+                problem.inputs, problem.target.values, weight, progress=None if is_cheap else progress
+            )
+
+    fitted = train(problem.estimator(budgets, hidden, balanced, seed))
+    fitted.table_ = {"target": problem.target.name, "columns": problem.columns}
+    filled = summary.note_filled(fitted, problem.inputs)
+    if not isinstance(budgets, int):
+        note(f"Validation chose budget {fitted.budget_}: the smallest within one standard error of the best.")
+    scores = holdout.held_out_scores(fitted, problem, held, train)
+    if out is not None:
+        js.save(fitted, out)
+        note(f"Saved the model as {out}.")
+    if as_json:
+        table = {"target": problem.target.name, "task": problem.task, "rows": len(problem.inputs)}
+        gaps = {"dropped_rows": (~problem.target.present).sum(), "filled": filled}
+        print_json({**summary.model_facts(fitted), **table, **scores, **gaps})
+    else:
+        summary.print_model(fitted)
+        say()
+        say(_score_line(scores, len(problem.inputs)))
+
+
+def _score_line(scores: dict[str, Any], rows: int) -> str:
+    if scores["metric"] == "rmse":
+        result = f"RMSE {scores['score']:.4g} (the mean alone: {scores['baseline']:.4g})"
+    else:
+        auc = "" if scores.get("auc") is None else f", AUC {scores['auc']:.3f}"
+        result = f"accuracy {scores['score']:.3f}{auc} (the largest class alone: {scores['baseline']:.3f})"
+    return f"Held-out {result}, on {scores['held_out_rows']:,} of {rows:,} rows."

@@ -1,0 +1,85 @@
+"""`jaxsparse predict`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import jaxsparse as js
+from jaxsparse.cli import options
+from jaxsparse.cli.files import check_outputs, write_columns
+from jaxsparse.cli.terminal import note
+
+if TYPE_CHECKING:
+    from jaxsparse.io.tables import Table
+
+
+@options.reads_tables
+def predict(
+    read: options.Reader,
+    model: options.ModelFile,
+    data: options.DataFile,
+    out: options.CsvOut = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    copy: Annotated[
+        list[str] | None, Option(metavar="COLS", help="Copy these columns, such as an id.")
+    ] = None,
+) -> None:
+    """Write a prediction for each row of a table, as CSV.
+
+    Columns are matched by name, and only those that the model uses must be there.
+    """
+    check_outputs([out], [model, data])
+    fitted = js.load(model)
+    if hasattr(fitted, "simulate"):
+        raise ValueError(f"{model} is a dynamic model; run it with `jaxsparse simulate`")
+    if proba and not hasattr(fitted, "predict_proba"):
+        raise ValueError(f"--proba needs a classifier, and {model} is not one")
+    table = read(data, getattr(fitted, "columns_", None) or ())
+    from jaxsparse.cli.problem import find_columns
+
+    copied = {name: table.cells(name).to_numpy() for name in find_columns(table, copy)}
+    results = _predictions(fitted, _inputs(fitted, table), proba)
+    write_columns(out, [*copied, *results], [*copied.values(), *results.values()])
+
+
+def _inputs(fitted: Any, table: Table) -> Any:
+    """What the model takes: a frame if it knows names, and else an array of all the columns."""
+    from jaxsparse.cli.summary import note_filled
+    from jaxsparse.io.tables.matching import model_frame, named_like
+
+    columns, coding = getattr(fitted, "columns_", None), getattr(fitted, "coding_", None)
+    if columns is None:
+        width = len(getattr(fitted, "model_", fitted).used_inputs) if coding is None else len(coding.columns)
+        named_like(table, [range(width)])
+        note("The model has no column names, so the columns are taken in their order.")
+        return table.numbers(table.names, gaps=getattr(fitted, "missing", None) == "median")
+    if not table.has_header:
+        trained = getattr(fitted, "table_", {"columns": columns, "target": None})
+        without_target = [name for name in trained["columns"] if name != trained["target"]]
+        table = named_like(table, [trained["columns"], without_target, columns])
+    levels = coding.levels if coding else [None] * len(columns)
+    frame = model_frame(table, columns, fitted.used_columns_, levels, gaps=fitted.missing == "median")
+    note_filled(fitted, frame)
+    if coding:
+        return frame
+    frame = frame.reindex(columns=columns, fill_value=0.0)
+    return frame if hasattr(fitted, "feature_names_in_") else frame.to_numpy()
+
+
+def _predictions(fitted: Any, inputs: Any, proba: bool) -> dict[str, Any]:
+    import numpy as np
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        predicted = np.asarray(getattr(fitted, "predict", fitted)(inputs)).reshape(len(inputs), -1)
+    if predicted.dtype.kind == "f" and not np.isfinite(predicted).all():
+        raise ValueError("a prediction is not finite: the table holds values far too large for this model")
+    width = predicted.shape[1]
+    names = ["prediction"] if width == 1 else [f"prediction{index + 1}" for index in range(width)]
+    results = dict(zip(names, predicted.T, strict=True))
+    if proba:
+        results |= zip(
+            (f"p({label})" for label in fitted.classes_), fitted.predict_proba(inputs).T, strict=True
+        )
+    return results

@@ -1,0 +1,104 @@
+"""A fitted table estimator, in the user's names and units."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxsparse.cli.terminal import note, print_table, say
+from jaxsparse.io.tables.names import counted
+from jaxsparse.models.linear import Linear
+
+_MOST_CLASSES_SHOWN, _MOST_FILLS_SHOWN = 10, 8
+
+
+def column_names(estimator: Any) -> list[str]:
+    """The table's columns; those of an array are x0, x1…"""
+    return list(estimator.columns_ or (f"x{index}" for index in range(estimator.n_features_in_)))
+
+
+def coded_names(estimator: Any) -> list[str]:
+    """The model's inputs, where a text column has become several."""
+    return (
+        list(estimator.coding_.names) if estimator.coding_ and estimator.columns_ else column_names(estimator)
+    )
+
+
+def kept_columns(estimator: Any) -> list[str]:
+    return [name for name, used in zip(column_names(estimator), estimator.used_columns_, strict=True) if used]
+
+
+def model_facts(estimator: Any) -> dict[str, Any]:
+    """What `--json` says of a model."""
+    model, names = estimator.model_, coded_names(estimator)
+    facts = {
+        "connections": estimator.n_connections_,
+        "budget": estimator.budget_,
+        "inputs": kept_columns(estimator),
+    }
+    if hasattr(estimator, "classes_"):
+        facts["classes"] = estimator.classes_
+    if not isinstance(model, Linear):
+        return {**facts, "model": "network", "hidden": model.architecture.hidden}
+    coef = model.coef
+    weights = {names[index]: coef[index] for index in np.flatnonzero(model.mask)}
+    return {**facts, "model": "linear", "weights": weights, "intercept": model.intercept}
+
+
+def print_model(estimator: Any) -> None:
+    """The kept inputs: with their weights for a linear model, with their links for a network."""
+    kept = f"{len(kept_columns(estimator))} of {counted(estimator.n_features_in_, 'input')}"
+    model, names = estimator.model_, coded_names(estimator)
+    if isinstance(model, Linear):
+        _print_linear(model, names, getattr(estimator, "classes_", np.array([])).tolist(), kept)
+        return
+    units = counted(int(model.used_units.sum()), "hidden unit")
+    say(f"A network of {counted(estimator.n_connections_, 'link')}, with {units}, on {kept}")
+    say()
+    links = model.mask[: len(names)].sum(1)
+    order = np.argsort(-links, kind="stable")[: np.count_nonzero(links)]
+    print_table(["input", "links"], [(names[index], links[index]) for index in order])
+
+
+def _print_linear(model: Linear, names: list[str], classes: list[Any], kept: str) -> None:
+    coef, effect = (np.reshape(part, (len(names), -1)) for part in (model.coef, model.weights))
+    order = sorted(np.flatnonzero(model.mask), key=lambda index: -np.abs(effect[index]).max())
+    meaning = f": the log-odds of {classes[1]!r} against {classes[0]!r}" if len(classes) == 2 else ""
+    say(f"A linear model on {kept}{meaning}")
+    say()
+    if coef.shape[1] == 1:
+        rows = [(names[index], coef[index, 0], effect[index, 0]) for index in order]
+        print_table(
+            ["input", "weight", "per std. dev."], [*rows, ("(intercept)", model.intercept.item(), "")]
+        )
+    elif coef.shape[1] <= _MOST_CLASSES_SHOWN:
+        outputs = classes or [f"y{index}" for index in range(coef.shape[1])]
+        weights = [(names[index], *coef[index]) for index in order]
+        print_table(["input", *outputs], [*weights, ("(intercept)", *model.intercept)])
+    else:
+        spans = [(names[index], coef[index].min(), coef[index].max()) for index in order]
+        print_table(["input", "lowest weight", "highest weight"], spans)
+
+
+def note_filled(estimator: Any, frame: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """Say which missing cells took which training value, and give the same by column."""
+    coding, gaps = estimator.coding_, frame.isna().sum()
+    fills = dict(zip(coding.columns, coding.fills, strict=True)) if coding else {}
+    filled = {
+        name: {"cells": int(count), "value": fills[name]}
+        for name, count in gaps[gaps > 0].sort_values(ascending=False, kind="stable").items()
+        if fills.get(name) is not None
+    }
+    if filled:
+        each = [f"{fill['cells']} in {name!r} with {_short(fill['value'])}" for name, fill in filled.items()]
+        more = len(each) - _MOST_FILLS_SHOWN
+        cells = counted(sum(fill["cells"] for fill in filled.values()), "missing cell")
+        note(
+            f"Filled {cells} with the training median (for text, the most common): "
+            f"{', '.join(each[:_MOST_FILLS_SHOWN])}{f', and the rest in {more} more' if more > 0 else ''}."
+        )
+    return filled
+
+
+def _short(value: float | str) -> str:
+    return repr(value) if isinstance(value, str) else f"{value:.6g}"

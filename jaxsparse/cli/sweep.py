@@ -1,0 +1,129 @@
+"""`jaxsparse sweep`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from jaxsparse.cli import options
+from jaxsparse.cli.files import check_outputs, write_columns
+from jaxsparse.cli.terminal import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from jaxsparse.run.results import Sweep
+
+_MOST_INPUTS_SHOWN = 30
+
+
+@options.reads_tables
+def sweep(
+    read: options.Reader,
+    data: options.TrainingFile = None,
+    target: options.TargetColumn = None,
+    budget: Annotated[
+        str, Option(metavar="RANGE", help="The budgets to try, as in 1:20 or 10,30,100.")
+    ] = "auto",
+    folds: Annotated[int, Option(min=2, metavar="N", help="Folds of cross-validation.")] = 5,
+    seeds: Annotated[int, Option(min=1, metavar="N", help="Repeats, each with new folds.")] = 1,
+    hidden: options.Hidden = None,
+    plot: options.Plot = None,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep finished runs here, and resume.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="CSV", help="Write a row for each run.")] = None,
+    as_json: options.Json = False,
+    example: options.ExampleTable = None,
+    task: options.TaskChoice = None,
+    inputs: options.Inputs = None,
+    drop: options.Drop = None,
+    text: options.Text = None,
+    keep: options.Keep = None,
+    balanced: options.Balanced = False,
+    seed: options.Seed = 0,
+) -> None:
+    """Show the error against the budget, and the inputs chosen.
+
+    Every budget is cross-validated. The one suggested is the smallest within one standard error of the best.
+    """
+    budgets = options.parse_budget(budget)
+    check_outputs([out, plot], [data])
+    from jaxsparse.cli.problem import load_problem
+
+    problem = load_problem(read, data, example, target, task, inputs=inputs, drop=drop, text=text, keep=keep)
+    from jaxsparse.cli.summary import note_filled
+    from jaxsparse.estimators.budgets import choose_budget
+
+    estimator = problem.estimator(budgets, hidden, balanced, seed, folds)
+    runs = estimator.sweep(problem.inputs, problem.target.values, seeds=seeds, checkpoint=checkpoint)
+    note_filled(estimator, problem.inputs)
+    chosen, _ = choose_budget([[setting["budget"] for setting in runs.settings]], lambda _: runs)
+    curve = _curve(runs, problem.target.is_classes)
+    shares = _shares(runs, chosen, estimator.coding_)
+    if out is not None:
+        table = runs.table()
+        write_columns(out, list(table.columns), [table[name].to_numpy() for name in table.columns])
+    if plot is not None:
+        _draw(runs, chosen, shares, plot)
+    metric = "accuracy" if problem.target.is_classes else "RMSE"
+    if as_json:
+        best = next(point for point in curve if point["budget"] == chosen)
+        inputs = list(shares)[: chosen if hidden is None else None]
+        facts = {
+            "connections": chosen,
+            "inputs": inputs,
+            "rows": len(problem.inputs),
+            "metric": metric.lower(),
+        }
+        print_json({**facts, **best, "curve": curve, "selection_frequency": shares})
+    else:
+        _print(curve, chosen, shares, metric)
+
+
+def _curve(runs: Sweep, is_classes: bool) -> list[dict[str, Any]]:
+    """For each budget: the held-out accuracy or RMSE with its spread, and the loss that ranks it."""
+    table = runs.table()
+    scores = (1 - table["validation_error"] if is_classes else table["validation_loss"] ** 0.5).groupby(
+        table["budget"]
+    )
+    summary = runs.summary().set_index("budget").assign(score=scores.mean(), score_std=scores.std())
+    columns = ["score", "score_std", "validation_loss", "validation_loss_sem", "failed"]
+    points: list[dict[str, Any]] = summary[columns].reset_index().to_dict("records")
+    return points
+
+
+def _shares(runs: Sweep, budget: int, coding: Any) -> dict[str, float]:
+    """The share of this budget's runs that use each column, the most often used first."""
+    import numpy as np
+
+    table = runs.table()
+    sound = table.index[(table["budget"] == budget) & ~table["failed"]]
+    shares = np.mean(
+        [np.bincount(coding.groups, runs[index].model.used_inputs) > 0 for index in sound], axis=0
+    )
+    return {coding.columns[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable") if shares[i]}
+
+
+def _print(curve: list[dict[str, Any]], chosen: int, shares: dict[str, float], metric: str) -> None:
+    def remark(point: dict[str, Any]) -> str:
+        remarks = [
+            "suggested" * (point["budget"] == chosen),
+            f"{point['failed']} failed" * (point["failed"] > 0),
+        ]
+        return ", ".join(filter(None, remarks))
+
+    figures = ("score", "score_std", "validation_loss", "validation_loss_sem")
+    rows = [(point["budget"], *(f"{point[name]:#.4g}" for name in figures), remark(point)) for point in curve]
+    print_table(["budget", metric, "std. dev.", "loss", "std. error", ""], rows, left=(5,))
+    say()
+    say(f"Budget {chosen} is the smallest whose held-out loss is within one standard error of the best.")
+    say()
+    shown = [(name, f"{share:.0%}") for name, share in shares.items()][:_MOST_INPUTS_SHOWN]
+    print_table(["input", f"runs that keep it at budget {chosen}"], shown)
+    if len(shares) > len(shown):
+        say(f"and {len(shares) - len(shown)} more")
+
+
+def _draw(runs: Sweep, chosen: int, shares: dict[str, float], path: Path) -> None:
+    raise NotImplementedError

@@ -1,0 +1,138 @@
+"""From a file to a `Table`."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from jaxsparse.io.tables.formats import WORKBOOK_SIGNATURES, Row, text_rows, workbook_rows
+from jaxsparse.io.tables.layout import lay_out
+from jaxsparse.io.tables.names import fold, listed, positional, tidy_names
+from jaxsparse.io.tables.numbers import Kind, parse, settle_marks
+from jaxsparse.io.tables.reading import Reading
+from jaxsparse.io.tables.source import STANDARD_INPUT, read_bytes
+from jaxsparse.io.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+_BLOCK_CELLS = 200_000
+
+
+def read_table(path: str | Path, reading: Reading | None = None, expected: Iterable[str] = ()) -> Table:
+    """Read delimited text, a workbook or Parquet, compressed or not; "-" is standard input.
+
+    Args:
+        path: the file. Its contents decide its format, not its name.
+        reading: what the user has said about it.
+        expected: column names that the caller will ask for. They tell the header from titles and units.
+
+    Raises:
+        ValueError: naming the file and the cause.
+    """
+    source = "standard input" if str(path) == STANDARD_INPUT else str(path)
+    reading = reading or Reading()
+    with _naming(source):
+        data = read_bytes(path, reading)
+    return parse_table(data, source, reading, expected)
+
+
+def parse_table(data: bytes, source: str, reading: Reading, expected: Iterable[str] = ()) -> Table:
+    """`read_table` for bytes that are at hand and unpacked."""
+    names = {fold(name) for name in expected if not re.fullmatch(r"[-+\d.\s]*", name)}
+    with _naming(source):
+        header, lines, blocks, delimiter = _cells(data, reading, names)
+        if not len(lines):
+            raise ValueError("it has no rows of data")
+        return _table(source, header, lines, blocks, delimiter, reading)
+
+
+@contextlib.contextmanager
+def _naming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, pa.ArrowException) as error:
+        raise ValueError(f"{source}: {error}") from error
+
+
+def _cells(
+    data: bytes, reading: Reading, expected: set[str]
+) -> tuple[list[str] | None, NDArray[np.int64], list[pa.Array], str]:
+    """The header, the rows' numbers, blocks of their cells, and the delimiter (a comma for typed formats)."""
+    if not data:
+        raise ValueError("the file is empty")
+    if data.startswith(b"PAR1"):
+        header, blocks = _parquet_blocks(data, reading)
+        return header, np.arange(sum(map(len, blocks)) // len(header)) + 1, blocks, ","
+    if data.startswith(WORKBOOK_SIGNATURES):
+        rows, delimiter = workbook_rows(data, reading), ","
+    else:
+        rows, delimiter = text_rows(data, reading, expected)
+    reading.check_cells(data.count(b"\n"))
+    layout = lay_out(rows, delimiter, reading.header, expected)
+    lines: list[int] = []
+    blocks = []
+    for batch in _batches(layout.rows, _BLOCK_CELLS // layout.width + 1):
+        lines += [row.line for row in batch]
+        reading.check_cells(len(lines) * layout.width)
+        cells = pa.array(list(chain.from_iterable(row.cells for row in batch)), pa.large_string())
+        blocks.append(pc.utf8_trim_whitespace(cells).cast(pa.string()))
+    return layout.header, np.array(lines, np.int64), blocks, delimiter
+
+
+def _batches(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:
+    return iter(lambda: list(islice(rows, size)), [])
+
+
+def _parquet_blocks(data: bytes, reading: Reading) -> tuple[list[str], list[pa.Array]]:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(pa.BufferReader(data))
+    facts, names = file.metadata, file.schema_arrow.names
+    reading.check_cells(facts.num_rows * facts.num_columns)
+    reading.check_bytes(sum(facts.row_group(index).total_byte_size for index in range(facts.num_row_groups)))
+    if nested := [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]:
+        log.info(f"Left out, since they hold lists or records: {listed(nested)}.")
+    # pandas stores its row labels as a column with a made-up name.
+    kept = [i for i, name in enumerate(names) if name not in nested and not name.startswith("__index_level_")]
+    if not kept:
+        raise ValueError("it has no columns")
+    blocks = []
+    for batch in file.iter_batches(max(_BLOCK_CELLS // len(names), 256)):
+        cells = pa.concat_arrays([batch.column(index).cast(pa.string()) for index in kept]).fill_null("")
+        by_row = np.arange(len(cells)).reshape(len(kept), -1).T.ravel()
+        blocks.append(pc.utf8_trim_whitespace(cells.take(by_row)))
+    return [names[index] for index in kept], blocks
+
+
+def _table(
+    source: str,
+    header: list[str] | None,
+    lines: NDArray[np.int64],
+    blocks: list[pa.Array],
+    delimiter: str,
+    reading: Reading,
+) -> Table:
+    size = sum(map(len, blocks))
+    values, kinds = np.empty(size), np.empty(size, np.uint8)
+    for block, end in zip(blocks, np.cumsum([len(block) for block in blocks]), strict=True):
+        values[end - len(block) : end], kinds[end - len(block) : end] = parse(block)
+    values, kinds = values.reshape(len(lines), -1), kinds.reshape(len(lines), -1)
+    settle_marks(values, kinds, delimiter, reading.decimal)
+    width = values.shape[1]
+    # Trailing separators leave columns with neither a name nor cells.
+    while width > 1 and not (header and header[width - 1]) and (kinds[:, width - 1] == Kind.GAP).all():
+        width -= 1
+    if width < values.shape[1]:
+        kept = np.arange(values.shape[1]) < width
+        blocks = [block.filter(np.resize(kept, len(block))) for block in blocks]
+    if header is None:
+        log.info(f"No header was found: the columns are named by position, up to {positional(width - 1)}.")
+    names = tidy_names((header or [""] * width)[:width])
+    return Table(source, names, header is not None, lines, values[:, :width], kinds[:, :width], blocks)
