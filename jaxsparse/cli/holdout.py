@@ -48,7 +48,7 @@ def held_out_scores(
         guess = np.concatenate(guesses)
         return float(np.mean(guess == truth) if is_classes else np.sqrt(np.mean((guess - truth) ** 2)))
 
-    scores = {
+    scores: dict[str, Any] = {
         "metric": "accuracy" if is_classes else "rmse",
         "score": score(predicted),
         "baseline": score(constant),

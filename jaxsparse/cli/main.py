@@ -3,8 +3,10 @@
 Commands import JAX, pandas and scikit-learn inside their functions, so that `--help` stays quick.
 """
 
+import atexit
 import contextlib
 import functools
+import gc
 import io
 import logging
 import os
@@ -120,4 +122,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _keep_compiled_code()
+    # Imports and table rows make millions of objects and little garbage: look for it seldom, and not at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app(prog_name="jaxsparse")

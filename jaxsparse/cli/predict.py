@@ -48,11 +48,12 @@ def _inputs(fitted: Any, table: Table) -> Any:
     """What the model takes: a frame if it knows names, and else an array of all the columns."""
     from jaxsparse.cli.summary import note_filled
     from jaxsparse.io.tables.matching import model_frame, named_like
+    from jaxsparse.io.tables.names import positional
 
     columns, coding = getattr(fitted, "columns_", None), getattr(fitted, "coding_", None)
     if columns is None:
         width = len(getattr(fitted, "model_", fitted).used_inputs) if coding is None else len(coding.columns)
-        named_like(table, [range(width)])
+        named_like(table, [[positional(index) for index in range(width)]])
         note("The model has no column names, so the columns are taken in their order.")
         return table.numbers(table.names, gaps=getattr(fitted, "missing", None) == "median")
     if not table.has_header:

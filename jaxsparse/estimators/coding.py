@@ -87,7 +87,7 @@ class Coding:
             frame: the table. A text that training never saw counts as missing, with a warning.
             needed: a bool for each of `columns`. The others may be absent, and come out as 0.
         """
-        wanted = np.arange(len(self.columns)) if needed is None else np.flatnonzero(needed)
+        wanted = range(len(self.columns)) if needed is None else np.flatnonzero(needed).tolist()
         place = {name: position for position, name in enumerate(_unique_names(frame))}
         if absent := [self.columns[index] for index in wanted if self.columns[index] not in place]:
             raise ValueError(f"the table lacks columns that the model needs: {str(absent[:10])[1:-1]}")

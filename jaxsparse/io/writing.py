@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 # A number or a lone sign is no formula, and must come back as it went in.
@@ -20,7 +21,8 @@ def inert(cell: Any) -> Any:
 
 def write_csv(stream: Any, names: Sequence[str], columns: Sequence[Any]) -> None:
     """Write NumPy columns under a header; floats keep all their digits."""
-    writer = csv.writer(stream, lineterminator="\n")
+    # Older versions of `csv` quote a carriage return only if its lines end in one.
+    writer = csv.writer(SimpleNamespace(write=lambda line: stream.write(line.removesuffix("\r\n") + "\n")))
     writer.writerow(map(inert, names))
     cells = [part.tolist() if part.dtype.kind in "biuf" else map(inert, part.tolist()) for part in columns]
     writer.writerows(zip(*cells, strict=True))

@@ -114,7 +114,8 @@ def workbook_rows(data: bytes, reading: Reading) -> Iterator[Row]:
             names = [sheet.name for sheet in sheets if fold(sheet.name) == fold(reading.sheet)]
             if not names:
                 raise ValueError(f"no sheet is named {reading.sheet!r}; it has {listed(book.sheet_names)}")
-        sheet = next((sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height), None)
+        loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        sheet = next((sheet for sheet in loaded if sheet.height), None)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"it is not a workbook that can be read; unpack a zip first ({error})") from error
     if sheet is None:
@@ -122,7 +123,8 @@ def workbook_rows(data: bytes, reading: Reading) -> Iterator[Row]:
     if len(names) > 1:
         log.info(f"Sheet {sheet.name!r} is read, of {listed(names)}; --sheet picks another.")
     reading.check_cells((sheet.total_height + 1) * (sheet.total_width + 1))
-    rows = islice(enumerate(sheet.iter_rows(preserve_errors=True), 1), reading.skip, None)
+    grid: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    rows = islice(enumerate(grid, 1), reading.skip, None)
     return (Row(line, [_spelled(cell) for cell in cells]) for line, cells in rows)
 
 

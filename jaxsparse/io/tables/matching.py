@@ -37,7 +37,7 @@ def model_frame(
         gaps: whether numbers may be missing.
     """
     known = set(columns)
-    texts_of = {columns[index]: levels[index] for index in np.flatnonzero(used)}
+    texts_of = {columns[index]: levels[index] for index in np.flatnonzero(used).tolist()}
     found = {name: table.match(name) for name in texts_of}
     # Where a model knows both "x" and "X", one must not stand in for the other.
     matched = {

@@ -119,13 +119,12 @@ def _table(
     delimiter: str,
     reading: Reading,
 ) -> Table:
-    size = sum(map(len, blocks))
-    values, kinds = np.empty(size), np.empty(size, np.uint8)
+    width = sum(map(len, blocks)) // len(lines)
+    values, kinds = np.empty((len(lines), width)), np.empty((len(lines), width), np.uint8)
     for block, end in zip(blocks, np.cumsum([len(block) for block in blocks]), strict=True):
-        values[end - len(block) : end], kinds[end - len(block) : end] = parse(block)
-    values, kinds = values.reshape(len(lines), -1), kinds.reshape(len(lines), -1)
+        cells = slice(end - len(block), end)
+        values.ravel()[cells], kinds.ravel()[cells] = parse(block)
     settle_marks(values, kinds, delimiter, reading.decimal)
-    width = values.shape[1]
     # Trailing separators leave columns with neither a name nor cells.
     while width > 1 and not (header and header[width - 1]) and (kinds[:, width - 1] == Kind.GAP).all():
         width -= 1

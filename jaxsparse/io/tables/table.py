@@ -85,7 +85,7 @@ class Table:
         """
         places = [self.places[name] for name in names]
         values, kinds = self.values.take(places, axis=1), self.kinds.take(places, axis=1)
-        for index in np.flatnonzero((kinds == Kind.WORD).any(0) & (kinds <= Kind.WORD).all(0)):
+        for index in np.flatnonzero((kinds == Kind.WORD).any(0) & (kinds <= Kind.WORD).all(0)).tolist():
             truth = pc.index_in(pc.utf8_lower(self.cells(names[index])), pa.array(["false", "true"]))
             values[:, index] = truth.to_numpy()
             kinds[~np.isnan(values[:, index]), index] = Kind.WHOLE
