@@ -1,0 +1,22 @@
+"""Pictures of sweeps, runs, models and simulations.
+
+Each function returns a matplotlib `Figure`. None needs a display or touches pyplot's state; pass `ax=` to
+draw into a figure of your own.
+"""
+
+from jaxsparse.plots.canvas import save
+from jaxsparse.plots.drawing import network
+from jaxsparse.plots.histories import gates, learning_curve
+from jaxsparse.plots.signals import residual_correlations, simulation
+from jaxsparse.plots.sweeps import error_against_budget, selection_frequency
+
+__all__ = [
+    "error_against_budget",
+    "gates",
+    "learning_curve",
+    "network",
+    "residual_correlations",
+    "save",
+    "selection_frequency",
+    "simulation",
+]
