@@ -3,10 +3,8 @@
 Commands import JAX, pandas and scikit-learn inside their functions, so that `--help` stays quick.
 """
 
-import atexit
 import contextlib
 import functools
-import gc
 import io
 import logging
 import os
@@ -18,6 +16,7 @@ from typing import Annotated, Any
 import typer
 
 import jaxsparse
+from jaxsparse.cli import startup
 from jaxsparse.cli.fit import fit
 from jaxsparse.cli.predict import predict
 from jaxsparse.cli.sweep import sweep
@@ -101,28 +100,10 @@ for _command in (fit, predict, sweep):
     app.command()(_guarded(_command))
 
 
-def _keep_compiled_code() -> None:
-    """Turn on JAX's cache of compiled code, unless the user has set it up or it cannot be written."""
-    from platformdirs import user_cache_path
-
-    # XLA reports every load from the cache as an error.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = user_cache_path("jaxsparse")
-        with contextlib.suppress(OSError):
-            # The cache holds code that will be run, so it is the user's alone.
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK):
-                os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-
-
 def main() -> None:
     """Run the command line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    _keep_compiled_code()
-    # Imports and table rows make millions of objects and little garbage: look for it seldom, and not at exit.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    startup.keep_compiled_code()
+    startup.collect_garbage_seldom()
     app(prog_name="jaxsparse")

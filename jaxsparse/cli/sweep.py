@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -65,7 +66,7 @@ def sweep(
         table = runs.table()
         write_columns(out, list(table.columns), [table[name].to_numpy() for name in table.columns])
     if plot is not None:
-        _draw(runs, chosen, shares, plot)
+        _draw(runs, chosen, estimator.coding_.names, plot)
     metric = "accuracy" if problem.target.is_classes else "RMSE"
     if as_json:
         best = next(point for point in curve if point["budget"] == chosen)
@@ -125,5 +126,14 @@ def _print(curve: list[dict[str, Any]], chosen: int, shares: dict[str, float], m
         say(f"and {len(shares) - len(shown)} more")
 
 
-def _draw(runs: Sweep, chosen: int, shares: dict[str, float], path: Path) -> None:
-    raise NotImplementedError
+def _draw(runs: Sweep, chosen: int, names: Sequence[str], path: Path) -> None:
+    from jaxsparse import plots
+    from jaxsparse.plots.canvas import new_figure
+
+    figure = new_figure(12, 5)
+    left, right = figure.subplots(1, 2)
+    plots.error_against_budget(runs, ax=left)
+    left.axvline(chosen, color="black", linestyle=":", label=f"suggested: {chosen}")
+    left.legend(frameon=False)
+    plots.selection_frequency(runs, names, ax=right)
+    plots.save(figure, path)

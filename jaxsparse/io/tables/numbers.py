@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 # Among numbers these are gaps too. Among words they may be meant: "+" and "-", "None" and "Mild".
 _GAPS = (*MISSING, "-", "--", "–", "—", ".", "None", "na")
+_LONGEST_GAP = max(len(gap.encode()) for gap in _GAPS)
 
 
 class Kind(enum.IntEnum):
@@ -55,21 +56,31 @@ def parse(cells: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
     >>> parse(pa.array(["1,5", "1,234.5", "(2)", "12%", "?"]))[0].tolist()
     [1.5, 1234.5, -2.0, 0.12, nan]
     """
-    gap = _flags(pc.is_in(cells, pa.array(_GAPS)))
+    gap = np.zeros(len(cells), bool)
+    brief = np.flatnonzero(pc.binary_length(cells).to_numpy() <= _LONGEST_GAP)
+    gap[brief] = _flags(pc.is_in(cells.take(brief), pa.array(_GAPS)))
     cells = pc.if_else(gap, "nan", cells) if gap.any() else cells
-    try:
-        values = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
-        comma = word = np.zeros(len(cells), bool)
-    except pa.ArrowInvalid:
-        cells, values, comma, word = _parse_dressed(cells)
-    kinds = np.where(np.isnan(values), Kind.GAP, Kind.WHOLE).astype(np.uint8)
-    marked = _flags(pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ",")))
-    kinds[marked] = np.where(comma[marked], Kind.COMMA, Kind.POINT)
+    bare = _parse_bare(cells)
+    cells, values, comma, word = bare or _parse_dressed(cells)
+    kinds = np.where(np.isnan(values), np.uint8(Kind.GAP), np.uint8(Kind.WHOLE))
+    marked = _flags(pc.match_substring(cells, ".")) if bare else _matches(cells, "[.,]")
+    np.copyto(kinds, np.uint8(Kind.POINT), where=marked)
+    kinds[comma] = Kind.COMMA
     short = np.flatnonzero(marked & (np.abs(values) >= 1) & (pc.binary_length(cells).to_numpy() <= 8))
     unclear = short[_matches(cells.take(short), _UNCLEAR)]
     kinds[unclear] = np.where(comma[unclear], Kind.UNCLEAR_COMMA, Kind.UNCLEAR_POINT)
     kinds[word] = Kind.WORD
     return values, kinds
+
+
+def _parse_bare(cells: pa.Array) -> tuple[pa.Array, Any, Any, Any] | None:
+    """`_parse_dressed` for cells that are all bare numbers, as most are; else None."""
+    try:
+        pc.cast(cells[:1000], pa.float64())  # A cast is slow to fail, so a few cells go first.
+        values = pc.cast(cells, pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return cells, values, np.zeros(len(cells), bool), np.zeros(len(cells), bool)
 
 
 def _parse_dressed(cells: pa.Array) -> tuple[pa.Array, Any, Any, Any]:

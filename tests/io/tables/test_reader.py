@@ -177,6 +177,7 @@ def test_options_override_what_the_file_suggests():
         ("a;b\n1.234;0,5\n", None, 1234),
         ("a;b\n1,234;0,5\n", None, 1.234),
         ('a,b\n"1,234",0.5\n', None, 1234),
+        ('a,b\n"1,234","1,000,000"\n', None, 1234),
         ('a,b\n1.234,"2,5"\n', None, 1.234),
         ("a;b\n1,234;5\n", ",", 1.234),
         ("a;b\n1,234;5\n", ".", 1234),
