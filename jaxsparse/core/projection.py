@@ -1,0 +1,70 @@
+"""Projection of gates onto 0 ≤ s ≤ 1 with a given sum, in few passes and with no sort.
+
+The projection of `v` is `clip(v - shift, 0, 1)`, for the one shift that gives the sum.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+_MOST_PASSES = 40
+
+
+class Mass(NamedTuple):
+    """The sum of the gates at some shift, and how many lie between 0 and 1: the rate at which it falls."""
+
+    total: Array
+    slope: Array
+
+
+def mass(shifted: Array, axis: int | None = None) -> Mass:
+    """The `Mass` of `clip(shifted, 0, 1)`."""
+    inside = ((shifted > 0) & (shifted < 1)).astype(shifted.dtype)
+    return Mass(jnp.clip(shifted, 0, 1).sum(axis), inside.sum(axis))
+
+
+def find_shift(
+    measure: Callable[[Array], Mass],
+    target: Array,
+    start: Array,
+    pool: Callable[[Array], Array] = lambda part: part,
+    tolerance: float = 0.01,
+) -> tuple[Array, Array]:
+    """Newton's method on the shift, kept in a bracket. From a good `start` it takes one pass.
+
+    Args:
+        measure: Gives the mass of each part at an array of shifts, one for each part.
+        target: The wanted sum for each part's pool.
+        start: The first shifts tried, such as those of the last step.
+        pool: Gives each part the sum over the parts that it shares a target with.
+        tolerance: The relative error in the sum at which one more Newton step, unchecked, ends the search.
+
+    Returns:
+        The shifts, and the sum that each part is expected to have there.
+    """
+
+    def improve(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        shift, low, high, _, _, passes = carry
+        found = measure(shift)
+        excess, slope = pool(found.total) - target, pool(found.slope)
+        low, high = jnp.where(excess > 0, shift, low), jnp.where(excess < 0, shift, high)
+        newton = shift + excess / jnp.maximum(slope, 1)
+        # Where few gates are on the slope, Newton's step is far too long.
+        reach = 1 + jnp.abs(shift)
+        newton = jnp.clip(newton, shift - reach, shift + reach)
+        close = ~(jnp.abs(excess) > tolerance * jnp.maximum(target, 1))
+        bracketed = jnp.isfinite(high - low)
+        fallback = jnp.where(bracketed, (low + high) / 2, shift + jnp.sign(excess) * reach)
+        trusted = (slope > 0) & (newton > low) & (newton < high)
+        moved = jnp.where(trusted, newton, jnp.where(close, shift, fallback))
+        return moved, low, high, found.total - found.slope * (moved - shift), close.all(), passes + 1
+
+    def searching(carry: tuple[Array, ...]) -> Array:
+        return ~carry[4] & (carry[5] < _MOST_PASSES)
+
+    far = jnp.full_like(start, jnp.inf)
+    first = (start, -far, far, jnp.zeros_like(start), jnp.array(False), jnp.array(0))
+    shift, _, _, totals, _, _ = lax.while_loop(searching, improve, first)
+    return shift, totals
