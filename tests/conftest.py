@@ -10,3 +10,17 @@ settings.load_profile("quick")
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one with each computation that JAX lowers."""
+    seen = []
+
+    def listen(event, duration, **details):
+        if event == "/jax/core/compile/jaxpr_to_mlir_module_duration":
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)

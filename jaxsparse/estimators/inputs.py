@@ -60,7 +60,7 @@ def prepare(X: Any, y: np.ndarray, weight: np.ndarray, dtype: Any, width: int, r
     counted = np.flatnonzero(weight)
     few = counted[:: -(-len(counted) // max(min(_SCALING_ROWS, _BLOCK_CELLS // inputs), 16))]
     scaling = Scaling.learn(dense(X[few]).astype(np.float64), np.ones(len(few)))
-    padded = bucket(rows, smallest=128, steps=1 if rows * width <= 2**15 else 8)
+    padded = bucket(rows, smallest=256, steps=1 if rows * width <= 2**15 else 8)
     scaled = _aligned_zeros((padded, width), dtype)
     for block in blocks(X):
         np.multiply(dense(X[block]) - scaling.mean, 1 / scaling.scale, out=scaled[block, :inputs])

@@ -18,6 +18,7 @@ from jaxsparse.solvers.annealed_dilution import AnnealedDilution
 
 # Larger tables are bound by memory traffic, which float32 halves.
 _MOST_FLOAT64_CELLS = 2**17
+_SMALL_CELLS, _SMALL_CAPACITY = 2**15, 32
 
 
 class _SparseLinear(SelectorMixin, SparseEstimator):
@@ -30,8 +31,11 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
         return {"loss": "squared"}
 
     def _solver(self, budget: int, prepared: Prepared) -> AnnealedDilution:
+        # A small table takes no time at any capacity, so all its budgets share a compilation.
+        small = prepared.data.X.size <= _SMALL_CELLS and budget <= _SMALL_CAPACITY
         return AnnealedDilution(
             budget,
+            capacity=_SMALL_CAPACITY if small else None,
             ridge=self.ridge,
             groups=self._input_groups(),
             keep=self._kept_inputs(),

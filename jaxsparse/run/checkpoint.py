@@ -65,6 +65,7 @@ class Checkpoint:
         path = self.folder / "sweep.json"
         digests = {name: fingerprint(value) for name, value in identity.items()}
         if not path.exists():
+            # Another host may have written both since the line above.
             if any(self.folder.glob("runs-*.npz")) and not path.exists():
                 raise ValueError(f"the checkpoint {folder} has lost its sweep.json; use another folder")
             with atomic_write(path) as file:
@@ -82,17 +83,17 @@ class Checkpoint:
                 "use another folder, or delete this one"
             )
 
-    def _path(self, group: int, start: int) -> Path:
-        return self.folder / f"runs-{group}-{start}.npz"
+    def _path(self, group: int, runs: range) -> Path:
+        return self.folder / f"runs-{group}-{runs.start}-{runs.stop}.npz"
 
-    def read(self, group: int, start: int) -> list[np.ndarray] | None:
+    def read(self, group: int, runs: range) -> list[np.ndarray] | None:
         """A chunk's arrays, or None if it has to be computed."""
         try:
-            with self._path(group, start).open("rb") as file, np.load(file) as arrays:
+            with self._path(group, runs).open("rb") as file, np.load(file) as arrays:
                 return list(arrays.values())
         except (FileNotFoundError, zipfile.BadZipFile, EOFError):
             return None
 
-    def write(self, group: int, start: int, arrays: list[np.ndarray]) -> None:
-        with atomic_write(self._path(group, start)) as file:
+    def write(self, group: int, runs: range, arrays: list[np.ndarray]) -> None:
+        with atomic_write(self._path(group, runs)) as file:
             np.savez(file, *arrays)

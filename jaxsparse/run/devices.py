@@ -12,6 +12,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
+from jaxsparse.core.compiling import COMPILER_OPTIONS
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -20,10 +22,10 @@ U = TypeVar("U")
 def _compiled(run: Callable[..., Any], options: Any, mesh: Mesh | None) -> Any:
     batched = jax.vmap(functools.partial(run, options), in_axes=(None, 0))
     if mesh is None:
-        return jax.jit(batched)
+        return jax.jit(batched, compiler_options=COMPILER_OPTIONS)
     whole, split = PartitionSpec(), PartitionSpec("runs")
     sharded = jax.shard_map(batched, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
-    return jax.jit(sharded, out_shardings=NamedSharding(mesh, whole))
+    return jax.jit(sharded, compiler_options=COMPILER_OPTIONS)
 
 
 @functools.cache
@@ -40,6 +42,7 @@ class Devices:
     def __init__(self, devices: Sequence[Any] | None) -> None:
         self.devices = list(jax.devices() if devices is None else devices)
         self.mesh = Mesh(np.array(self.devices), ("runs",)) if len(self.devices) > 1 else None
+        self.several_hosts = len({device.process_index for device in self.devices}) > 1
         self.on_cpu = self.devices[0].platform == "cpu"
         # XLA runs the small operations of a training loop on one core, so each core gets its own chunk.
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -63,9 +66,25 @@ class Devices:
 
     def all_hosts(self, flag: bool) -> bool:
         """Whether `flag` holds on every host; they must all take the same branch."""
-        if len({device.process_index for device in self.devices}) == 1:
-            return flag
-        return bool(multihost_utils.process_allgather(np.array(flag)).all())
+        return bool(multihost_utils.process_allgather(np.array(flag)).all()) if self.several_hosts else flag
+
+    def first_hosts(self, numbers: list[int]) -> list[int]:
+        """These numbers as the first host has them."""
+        if not self.several_hosts:
+            return numbers
+        return [int(number) for number in multihost_utils.broadcast_one_to_all(np.array(numbers))]
+
+    def memory(self) -> int | None:
+        """The bytes that one accelerator of this host can hold."""
+        local = next(device for device in self.devices if device.process_index == jax.process_index())
+        limit: int | None = (local.memory_stats() or {}).get("bytes_limit")
+        return limit
+
+    def fetch(self, arrays: list[Any]) -> list[np.ndarray]:
+        """The whole of each array, on every host."""
+        if not self.several_hosts:
+            return [np.asarray(array) for array in arrays]
+        return [np.asarray(multihost_utils.process_allgather(array, tiled=True)) for array in arrays]
 
     def map(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
         """`work` on each item, side by side where there are workers; results come in order."""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsparse.core.batching import any_run
+from jaxsparse.core.compiling import quick_jit
 from jaxsparse.core.data import Data, as_data, is_sound
 from jaxsparse.core.pytree import pytree, select
 from jaxsparse.core.status import Status
@@ -90,24 +91,26 @@ def _finish(solver: Solver, data: Data, problem: Any, carry: _Carry) -> Run:
     return Run(model, state, jax.tree.map(lambda leaf: leaf[rows], carry.history), status, carry.iterations)
 
 
-@jax.jit
+@quick_jit
 def train(solver: Solver, data: Data, key: Array) -> Run:
     """`fit` without its checks and defaults."""
     problem, carry = _start(solver, data, key)
     return _finish(solver, data, problem, _advance(solver, problem, carry, key, solver.max_iterations))
 
 
+_start_alone, _advance_alone, _finish_alone = quick_jit(_start), quick_jit(_advance), quick_jit(_finish)
+
+
 def _train_in_blocks(solver: Solver, data: Data, key: Array, progress: Progress) -> Run:
     total = solver.max_iterations
     block = -(-total // _PROGRESS_BLOCKS)
     progress(0, total)
-    problem, carry = jax.jit(_start)(solver, data, key)
+    problem, carry = _start_alone(solver, data, key)
     for done in range(0, total, block):
         until = min(done + block, total)
-        carry = jax.block_until_ready(jax.jit(_advance)(solver, problem, carry, key, until))
+        carry = jax.block_until_ready(_advance_alone(solver, problem, carry, key, until))
         progress(until, total)
-    run: Run = jax.jit(_finish)(solver, data, problem, carry)
-    return run
+    return _finish_alone(solver, data, problem, carry)
 
 
 def fit(
@@ -130,5 +133,4 @@ def fit(
     key = jax.random.key(0) if key is None else key
     if progress is not None:
         return _train_in_blocks(solver, rows, key, progress)
-    run: Run = train(solver, rows, key)
-    return run
+    return train(solver, rows, key)

@@ -10,20 +10,16 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data, as_data
-from jaxsparse.run.batch import Batch, Options, Scored, Shared, run_one, settings_of, solvers_for
+from jaxsparse.run.batch import Batch, Options, Shared, settings_of, solvers_for
 from jaxsparse.run.checkpoint import Checkpoint
+from jaxsparse.run.chunks import Chunks, chunk_size
 from jaxsparse.run.devices import Devices
 from jaxsparse.run.folds import make_folds
 from jaxsparse.run.loop import Progress, Run, fit
 from jaxsparse.run.progress import progress_bar
 from jaxsparse.run.results import Sweep
 from jaxsparse.solvers.base import Solver
-
-_WORKING_BYTES = 2**30
-# A chunk on a CPU is quickest while it stays in cache, but needs some runs to fill the vector units.
-_CACHE_BYTES, _FEWEST_ON_CPU, _MOST_ON_CPU = 2**24, 16, 512
 
 
 def sweep(
@@ -57,7 +53,7 @@ def sweep(
         groups: a label for each row, for splitters that take them.
         checkpoint: a folder for finished chunks. The same call resumes from it.
         history_every: keep every n-th row of each history; 0 keeps none.
-        chunk: the most runs at a time on one core or device; by default sized from the problem.
+        chunk: the runs at a time on one core or device; by default sized from the problem.
         devices: the devices to spread runs over; by default all, on all hosts.
         progress: whether to show a bar on a terminal, or a function of (done, total).
 
@@ -93,7 +89,7 @@ def sweep(
         ])  # fmt: skip
 
     batches, where = Batch.group(solvers, seeds, splits), Devices(devices)
-    sizes = [_chunk_size(batch, sample, where, chunk, make_data is not None) for batch in batches]
+    sizes = [chunk_size(batch, sample, where, chunk, make_data is not None) for batch in batches]
     store = None
     if checkpoint is not None:
         identity = {
@@ -106,6 +102,7 @@ def sweep(
         }
         store = Checkpoint(checkpoint, identity, sizes)
         sizes = store.chunks
+    sizes = where.first_hosts(sizes)
 
     shared = where.put(Shared(None if make_data else sample, jax.random.key_data(root), {}))
     results, done, total = [], 0, sum(batch.size for batch in batches)
@@ -115,7 +112,7 @@ def sweep(
             options = Options(
                 jax.tree.structure(batch.solver), make_data, history_every, jax.random.key_impl(root)
             )
-            result = _Results(batch, number, size, options, shared, where, store)
+            result = Chunks(batch, number, size, options, shared, where, store)
             for count in result.fill():
                 done += count
                 if report:
@@ -126,70 +123,3 @@ def sweep(
         return fit(solvers[setting], data_of(seed), jax.random.fold_in(root, seed))
 
     return Sweep(settings, seeds, splits, results, refit)
-
-
-def _chunk_size(batch: Batch, data: Data, where: Devices, chunk: int | None, own_data: bool) -> int:
-    """Runs in a chunk, over all devices: equal shares for the workers, within the memory allowed."""
-    lanes = where.workers * len(where.devices)
-    if chunk is not None:
-        return min(chunk * len(where.devices), batch.size)
-    each = batch.solver.working_bytes(data) + own_data * 4 * data.X.nbytes
-    if where.on_cpu:
-        most = min(
-            _WORKING_BYTES // (each * lanes), int(np.clip(_CACHE_BYTES // each, _FEWEST_ON_CPU, _MOST_ON_CPU))
-        )
-    else:
-        most = (where.devices[0].memory_stats() or {}).get("bytes_limit", 4 * _WORKING_BYTES) // (4 * each)
-    rounds = -(-batch.size // (max(most, 1) * lanes))
-    return bucket(-(-batch.size // (rounds * lanes)), smallest=1, steps=8) * len(where.devices)
-
-
-class _Results:
-    """Host arrays for all runs of a batch, filled chunk by chunk from the checkpoint or the devices."""
-
-    def __init__(
-        self,
-        batch: Batch,
-        number: int,
-        size: int,
-        options: Options,
-        shared: Shared,
-        where: Devices,
-        store: Checkpoint | None,
-    ) -> None:
-        self.batch, self.number, self.size, self.where, self.store = batch, number, size, where, store
-        self.shared = shared._replace(settings=where.put(batch.common))
-        self.compiled = where.compile(run_one, options, self.shared, self._each(0))
-        self.scored: Scored = jax.tree.map(
-            lambda leaf: np.empty((batch.size, *leaf.shape[1:]), leaf.dtype), self.compiled.out_info
-        )
-
-    def _each(self, start: int) -> Any:
-        padded = self.size + -self.size % len(self.where.devices)
-        return self.where.put(self.batch.each(start, padded), split=True)
-
-    def _keep(self, start: int, arrays: list[np.ndarray]) -> int:
-        for whole, part in zip(jax.tree.leaves(self.scored), arrays, strict=True):
-            whole[start : start + len(part)] = part
-        return len(arrays[0])
-
-    def _compute(self, start: int) -> int:
-        count = min(self.size, self.batch.size - start)
-        arrays = [
-            np.asarray(leaf)[:count]
-            for leaf in jax.tree.leaves(self.compiled(self.shared, self._each(start)))
-        ]
-        if self.store:
-            self.store.write(self.number, start, arrays)
-        return self._keep(start, arrays)
-
-    def fill(self) -> Iterator[int]:
-        """Yields the number of runs in each chunk as it comes in."""
-        missing = []
-        for start in range(0, self.batch.size, self.size):
-            stored = self.store.read(self.number, start) if self.store else None
-            if self.store and self.where.all_hosts(stored is not None) and stored:
-                yield self._keep(start, stored)
-            else:
-                missing.append(start)
-        yield from self.where.map(self._compute, missing)

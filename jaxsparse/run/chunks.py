@@ -1,0 +1,82 @@
+"""Running a batch in chunks of bounded memory."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsparse.core.budget import bucket
+from jaxsparse.core.data import Data
+from jaxsparse.run.batch import Batch, Options, Scored, Shared, run_one
+from jaxsparse.run.checkpoint import Checkpoint
+from jaxsparse.run.devices import Devices
+
+_WORKING_BYTES = 2**30
+# A chunk on a CPU is quickest while it stays in cache, but needs some runs to fill the vector units.
+_CACHE_BYTES, _FEWEST_ON_CPU, _MOST_ON_CPU = 2**21, 16, 128
+
+
+def chunk_size(batch: Batch, data: Data, where: Devices, chunk: int | None, own_data: bool) -> int:
+    """Runs in a chunk, over all devices: equal shares for the workers, within the memory allowed."""
+    if chunk is not None:
+        return chunk * len(where.devices)
+    lanes = where.workers * len(where.devices)
+    each = batch.solver.working_bytes(data) + own_data * 4 * data.X.nbytes
+    if where.on_cpu:
+        quickest = int(np.clip(_CACHE_BYTES // each, _FEWEST_ON_CPU, _MOST_ON_CPU))
+        most = min(_WORKING_BYTES // (each * lanes), quickest)
+    else:
+        most = (where.memory() or 4 * _WORKING_BYTES) // (4 * each)
+    rounds = -(-batch.size // (max(most, 1) * lanes))
+    return bucket(-(-batch.size // (rounds * lanes)), smallest=1, steps=8) * len(where.devices)
+
+
+class Chunks:
+    """Host arrays for all runs of a batch, filled chunk by chunk from the checkpoint or the devices."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        number: int,
+        size: int,
+        options: Options,
+        shared: Shared,
+        where: Devices,
+        store: Checkpoint | None,
+    ) -> None:
+        self.batch, self.number, self.size, self.where, self.store = batch, number, size, where, store
+        self.shared = shared._replace(settings=where.put(batch.common))
+        self.compiled = where.compile(run_one, options, self.shared, self._each(0))
+        self.scored: Scored = jax.tree.map(
+            lambda leaf: np.empty((batch.size, *leaf.shape[1:]), leaf.dtype), self.compiled.out_info
+        )
+        self.arrays = jax.tree.leaves(self.scored)
+
+    def fill(self) -> Iterator[int]:
+        """Yields the number of runs in each chunk as it comes in."""
+        missing = []
+        for start in range(0, self.batch.size, self.size):
+            runs = range(start, min(start + self.size, self.batch.size))
+            stored = self.store.read(self.number, runs) if self.store else None
+            if self.store and self.where.all_hosts(stored is not None) and stored:
+                yield self._keep(runs, stored)
+            else:
+                missing.append(runs)
+        yield from self.where.map(self._compute, missing)
+
+    def _each(self, start: int) -> Any:
+        padded = self.size + -self.size % len(self.where.devices)
+        return self.where.put(self.batch.each(start, padded), split=True)
+
+    def _compute(self, runs: range) -> int:
+        scored = self.compiled(self.shared, self._each(runs.start))
+        arrays = [array[: len(runs)] for array in self.where.fetch(jax.tree.leaves(scored))]
+        if self.store:
+            self.store.write(self.number, runs, arrays)
+        return self._keep(runs, arrays)
+
+    def _keep(self, runs: range, arrays: list[np.ndarray]) -> int:
+        for whole, part in zip(self.arrays, arrays, strict=True):
+            whole[runs.start : runs.stop] = part
+        return len(runs)
