@@ -17,8 +17,10 @@ import typer
 
 import jaxsparse
 from jaxsparse.cli import startup
+from jaxsparse.cli.export import export
 from jaxsparse.cli.fit import fit
 from jaxsparse.cli.predict import predict
+from jaxsparse.cli.show import show
 from jaxsparse.cli.sweep import sweep
 from jaxsparse.cli.terminal import note
 
@@ -96,7 +98,7 @@ def _program(
     """Train models with exactly the number of connections you ask for."""
 
 
-for _command in (fit, predict, sweep):
+for _command in (fit, predict, sweep, show, export):
     app.command()(_guarded(_command))
 
 

@@ -42,7 +42,7 @@ def network(fitted: Any, names: Sequence[str] | None = None, *, ax: Axes | None 
     for depth, (column, where) in enumerate(zip(columns, points, strict=True)):
         hidden, named = 0 < depth < len(circuit.layers), len(column) <= _MOST_NAMED
         face = "white" if hidden else "black"
-        ax.scatter(*where.T, s=45 if named else 4, facecolor=face, edgecolor="black", zorder=3, clip_on=False)
+        ax.plot(*where.T, "ko", markersize=7 if named else 2, markerfacecolor=face, zorder=3, clip_on=False)
         side = {"xytext": (8 if depth else -8, 0), "ha": "left" if depth else "right", "va": "center"}
         for name, point in zip(column, where, strict=True):
             if named and not hidden:

@@ -1,0 +1,60 @@
+"""The C function of a model on table rows."""
+
+import numpy as np
+
+from jaxsparse.io.c.code import Code, quoted
+from jaxsparse.io.c.layers import MOST_UNROLLED, write_layers
+from jaxsparse.io.circuit import Input
+from jaxsparse.io.folding import Folded
+
+_FILLED = """\
+/* A missing cell takes the training median, from which cells are measured. */
+static inline $real $name($real centred)
+{
+    return isnan(centred) ? 0.0$f : centred;
+}"""
+_IS_TEXT = """\
+/* 1 if the cell holds the number of this text, and 0 if that of another. */
+static inline $real $name($real cell, $real text, $real texts, $real otherwise)
+{
+    if (!(cell >= 0.0$f && cell < texts && cell == ($real)(long)cell)) return otherwise;
+    return cell == text ? 1.0$f : 0.0$f;
+}"""
+
+
+def write_predict(code: Code, folded: Folded) -> None:
+    sources = len(folded.circuit.sources)
+    code.add(f"static inline void {code.name}_predict(const {code.real} *x, {code.real} *out)")
+    with code.block():
+        code.add(f"{code.real} v[{sources}];" if sources else "(void)x;")
+        _write_reads(code, folded)
+        write_layers(code, folded, "out")
+
+
+def _write_reads(code: Code, folded: Folded) -> None:
+    inputs, columns = folded.circuit.inputs, folded.circuit.columns
+    filled = [columns[read.column].fill is not None for read in inputs if read.text is None]
+    looped = len(filled) > MOST_UNROLLED and len(set(filled)) == 1
+    if looped:
+        read_columns = np.array([read.column for read in inputs])
+        with code.block():
+            cell = f"x[{code.lookup('column', read_columns)}]"
+            if folded.centres.any():
+                code.table("centre", folded.centres[read_columns])
+                cell += " - centre[i]"
+            code.add(f"for (int i = 0; i < {len(inputs)}; ++i) v[i] = {_filled(code, cell, filled[0])};")
+    for slot, read in enumerate(inputs):
+        if read.text is not None or not looped:
+            code.add(f"v[{slot}] = {_value(code, folded, read)}; /* {quoted(read.name)} */")
+
+
+def _filled(code: Code, cell: str, has_fill: bool) -> str:
+    return f"{code.helper('filled', _FILLED)}({cell})" if has_fill else cell
+
+
+def _value(code: Code, folded: Folded, read: Input) -> str:
+    cell, column = f"x[{read.column}]", folded.circuit.columns[read.column]
+    if column.texts is None:
+        return _filled(code, cell + code.plus(-folded.centres[read.column]), column.fill is not None)
+    otherwise = f"({code.real})NAN" if column.fill is None else int(column.fill == read.text)
+    return f"{code.helper('is_text', _IS_TEXT)}({cell}, {read.text}, {len(column.texts)}, {otherwise})"

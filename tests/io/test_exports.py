@@ -1,0 +1,326 @@
+"""C, compiled and run, and ONNX, run by onnxruntime, against Python."""
+
+import ctypes
+import dataclasses
+import json
+import shutil
+import subprocess
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxsparse as js
+from jaxsparse.core.scaling import Scaling
+from tests import handmade
+
+STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion", "-Wdouble-promotion"]
+DRIVER = """
+#include "pump.h"
+#ifdef PUMP_MAX_LAG
+void run(int rows, const REAL *u, REAL *y, int observe) {
+    pump_state state;
+    pump_init(&state, u, y);
+    state.now -= 4096u; /* The clock overflows on the way. */
+    for (int t = PUMP_MAX_LAG; t < rows; ++t) {
+        REAL out[PUMP_OUTPUTS];
+        pump_step(&state, u + t * PUMP_INPUTS, out);
+        if (observe) pump_observe(&state, y + t * PUMP_OUTPUTS);
+        for (int k = 0; k < PUMP_OUTPUTS; ++k) y[t * PUMP_OUTPUTS + k] = out[k];
+    }
+}
+#else
+void run(int rows, const REAL *x, REAL *out) {
+    for (int t = 0; t < rows; ++t) pump_predict(x + t * PUMP_INPUTS, out + t * PUMP_OUTPUTS);
+}
+#endif
+"""
+
+TABLE_MODELS = {
+    "linear": handmade.linear(),
+    "linear, wide": handmade.linear(400, 30),
+    "linear, all inputs, three outputs": handmade.linear(12, 12, (3,)),
+    "linear, nothing kept": handmade.linear(4, 0),
+    "network": handmade.network(),
+    "network, few links": handmade.network(links=9),
+    "network, no links": handmade.network(links=0),
+    "network, far-flung units": handmade.network(3, (90,), 1, 40),
+    "network, three layers": handmade.network(20, (12, 1, 6), 3, 150, activation="tanh"),
+    "network, relu": handmade.network(5, (7, 4), 2, 45, activation="relu", span=False),
+    "network, no inhibition": handmade.network(inhibition=False),
+    "network, past 255 sources": handmade.network(300, (4,), 2, 900),
+}
+DYNAMIC_MODELS = {
+    "one channel": handmade.narx(),
+    "several channels": handmade.narx([[1, 2], [5]], [[0], [], [3, 40]], 2, 3, (5, 3), 45),
+    "linear": handmade.narx(2, 2, hidden=(), links=3),
+    "no input": handmade.narx(4, 0, inputs=0),
+    "no feedback": handmade.narx(0, (0, 2, 8)),
+    "no lag": handmade.narx(0, (0,)),
+    "no links": handmade.narx(links=0),
+}
+
+
+def compiler(name, *arguments, folder):
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
+    done = subprocess.run([name, *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+class C:
+    def __init__(self, fitted, folder, double=False):
+        js.export_c(fitted, folder / "pump.h", name="pump", double=double)
+        (folder / "driver.c").write_text(DRIVER)
+        self.real = np.float64 if double else np.float32
+        options = ["-std=c99", "-O2", "-shared", "-fPIC", f"-DREAL={'double' if double else 'float'}"]
+        compiler("gcc", *options, *STRICT, "driver.c", "-o", "pump.so", "-lm", folder=folder)
+        self.library = ctypes.CDLL(str(folder / "pump.so"))
+
+    def run(self, given, result, observe=False):
+        given, result = np.array(given, self.real, order="C"), np.array(result, self.real, order="C")
+        self.library.run(len(given), given.ctypes, result.ctypes, int(observe))
+        return result
+
+    def predict(self, X, like):
+        return self.run(X, np.full_like(like, -999))
+
+    def simulate(self, u, y_init, like):
+        y = np.zeros_like(like).reshape(len(like), -1)
+        y[: len(y_init)] = y_init
+        return self.run(u, y).reshape(like.shape)
+
+
+class Onnx:
+    def __init__(self, fitted, folder, double=False):
+        onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+        js.export_onnx(fitted, folder / "pump.onnx", double=double)
+        onnx.checker.check_model(folder / "pump.onnx", full_check=True)
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = runtime.InferenceSession(folder / "pump.onnx", options, ["CPUExecutionProvider"])
+        self.real = np.float64 if double else np.float32
+
+    def predict(self, X, like):
+        return self.session.run(None, {"x": np.array(X, self.real)})[0]
+
+    def simulate(self, u, y_init, like):
+        return self.session.run(None, {"u": u.astype(self.real), "y_init": y_init.astype(self.real)})[0]
+
+
+@pytest.fixture(params=[C, Onnx])
+def exported(request, tmp_path):
+    return lambda fitted, **options: request.param(fitted, tmp_path, **options)
+
+
+def assert_close(found, expected, share=1e-5):
+    """Within a share of each output's standard deviation, beside the rounding of the output itself."""
+    assert found.shape == expected.shape
+    allowed = share * expected.std(0) + np.finfo(found.dtype).eps * np.abs(expected)
+    assert (np.abs(found - expected) / allowed).max() <= 1
+
+
+def recording(model, samples):
+    rng, lags = np.random.default_rng(0), model.lags
+    y_init = rng.normal(300, 10, (model.max_lag, len(lags.outputs)))
+    return rng.normal(5, 2, (samples, len(lags.inputs))), y_init
+
+
+@pytest.mark.parametrize("kind", TABLE_MODELS)
+def test_predictions_are_pythons(exported, kind):
+    model = TABLE_MODELS[kind]
+    X = handmade.rows(model)
+    expected = model(X)
+    X[:, ~model.used_inputs] = np.nan
+    assert_close(exported(model).predict(X, expected), expected)
+
+
+def test_a_model_of_jax_arrays_is_exported(exported):
+    model = jax.tree.map(jnp.asarray, TABLE_MODELS["network"])
+    X = handmade.rows(TABLE_MODELS["network"])
+    expected = TABLE_MODELS["network"](X)
+    assert_close(exported(model).predict(X, expected), expected)
+
+
+@pytest.mark.parametrize("kind", DYNAMIC_MODELS)
+def test_a_simulation_stays_on_track(exported, kind):
+    model = DYNAMIC_MODELS[kind]
+    u, y_init = recording(model, 10_000)
+    expected = model.simulate(u, y_init)
+    assert_close(exported(model).simulate(u, y_init, expected), expected)
+
+
+def test_onnx_simulates_no_step_at_all(tmp_path):
+    model = DYNAMIC_MODELS["several channels"]
+    u, y_init = recording(model, model.max_lag)
+    np.testing.assert_allclose(Onnx(model, tmp_path).simulate(u, y_init, None), y_init, rtol=1e-7)
+
+
+def test_observing_gives_one_step_predictions(tmp_path):
+    model = DYNAMIC_MODELS["several channels"]
+    u, _ = recording(model, 200)
+    y = np.random.default_rng(1).normal(300, 10, (200, 2))
+    assert_close(C(model, tmp_path).run(u, y, observe=True), model.predict(u, y))
+
+
+@pytest.mark.parametrize("numbers", [3, 12])
+@pytest.mark.parametrize("fill", [True, False])
+def test_texts_and_gaps_are_coded_as_in_python(exported, numbers, fill):
+    frame, coding = handmade.table(numbers, fill)
+    model = handmade.linear(len(coding.names), len(coding.names), (3,))
+    fitted = handmade.on_table(model, frame, coding, ["a", "b", "c"])
+    expected, X = fitted.decision_function(frame), handmade.as_numbers(frame, coding)
+    export = exported(fitted)
+    assert_close(export.predict(X, expected), expected)
+    X[:, 1] = np.resize([3, -1, 0.5, np.nan, 1e30], len(X))
+    found = export.predict(X, expected)
+    if fill:
+        assert_close(found, fitted.decision_function(frame.assign(colour="red")))
+    else:
+        assert np.isnan(found).all()
+
+
+def test_a_two_class_model_gives_its_score(exported):
+    unscaled = Scaling(np.zeros(1), np.ones(1))
+    model = js.Linear(np.array([2.0]), np.array(-1.0), np.array([True]), np.array(1), unscaled)
+    fitted, X = handmade.estimator(model, ["no", "yes"]), np.array([[0.0], [500.5], [-499.5]])
+    assert exported(fitted).predict(X, np.zeros(3)).tolist() == [-1, 1000, -1000]
+    assert fitted.predict_proba(X)[1:].tolist() == [[0, 1], [1, 0]]
+
+
+def with_column(mean, scale, kept=True):
+    scaling = Scaling(np.array([0.0, mean]), np.array([1.0, scale]))
+    model = js.Linear(np.array([1.0, kept]), np.array(0.0), np.array([True, kept]), np.array(1), scaling)
+    return handmade.estimator(model, columns=["flow", "time"])
+
+
+@pytest.mark.parametrize(("mean", "scale"), [(1.7e9, 1e3), (1.7e9, 1e6), (1e5, 1), (0, 1e-42), (0, 1e50)])
+def test_an_input_that_float_cannot_hold_needs_double(exported, tmp_path, mean, scale):
+    fitted = with_column(mean, scale)
+    with pytest.raises(ValueError, match=r"column 'time'.*double"):
+        exported(fitted)
+    assert not list(tmp_path.iterdir())
+    X = handmade.rows(fitted.model_)
+    assert_close(exported(fitted, double=True).predict(X, X[:, 0]), fitted.model_(X), 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("mean", "scale", "kept"), [(1013, 6, True), (0.9967, 0.0019, True), (1.7e9, 1, False)]
+)
+def test_ordinary_offsets_cost_no_more_than_their_own_rounding(exported, mean, scale, kept):
+    fitted = with_column(mean, scale, kept)
+    X = handmade.rows(fitted.model_).astype(np.float32).astype(float)
+    assert_close(exported(fitted).predict(X, X[:, 0]), fitted.model_(X), 1e-6)
+
+
+def test_double_is_exact_for_networks(exported):
+    model = DYNAMIC_MODELS["several channels"]
+    u, y_init = recording(model, 10_000)
+    expected = model.simulate(u, y_init)
+    assert_close(exported(model, double=True).simulate(u, y_init, expected), expected, 1e-12)
+
+
+def test_the_headers_tanh_is_as_close_as_it_says(tmp_path):
+    model = handmade.network(1, (1,), 1, 2, activation="tanh", span=False)
+    plain = {"weights": np.eye(2), "bias": np.zeros(2), "scaling": Scaling(np.zeros(1), np.ones(1))}
+    z = np.append(np.linspace(-12, 12, 100_001), [np.inf, -1e30, np.nan]).astype(np.float32)
+    found = C(dataclasses.replace(model, **plain), tmp_path).predict(z, z)
+    np.testing.assert_allclose(found, np.tanh(z.astype(float)), rtol=0, atol=4e-7)
+
+
+def all_headers(folder):
+    """A source file that calls every kind of model."""
+    frame, coding = handmade.table(12)
+    fitted = [
+        *TABLE_MODELS.values(),
+        *DYNAMIC_MODELS.values(),
+        handmade.estimator(handmade.linear(8, 8, (8,)), handmade.ODD_NAMES, handmade.ODD_NAMES),
+        handmade.on_table(handmade.linear(16, 16), frame, coding, handmade.ODD_NAMES[:2]),
+    ]
+    lines = []
+    for index, each in enumerate(fitted):
+        js.export_c(each, folder / f"m{index}.h")
+        call = f"m{index}_predict(x, y);"
+        if isinstance(each, js.NARX):
+            call = "m_state s; m_init(&s, x, y); m_step(&s, x, y); m_observe(&s, x);".replace(
+                "m_", f"m{index}_"
+            )
+        lines += [f'#include "m{index}.h"', f"void call{index}(const float *x, float *y) {{ {call} }}"]
+    (folder / "all.c").write_text("\n".join(lines) + "\n")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gcc -std=c99 -O1",
+        "g++ -x c++ -std=c++11",
+        "arm-none-eabi-gcc -std=c99 -Os -mthumb -mcpu=cortex-m0",
+        "arm-none-eabi-gcc -std=c99 -Os -mthumb -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=hard",
+    ],
+)
+def test_headers_compile_without_warnings_whatever_the_names(tmp_path, command):
+    all_headers(tmp_path)
+    compiler(*command.split(), *STRICT, "-c", "all.c", folder=tmp_path)
+
+
+def test_two_models_included_twice_in_two_files_link(tmp_path):
+    js.export_c(TABLE_MODELS["network"], tmp_path / "fan.h")
+    js.export_c(DYNAMIC_MODELS["one channel"], tmp_path / "pump.h")
+    includes = '#include "fan.h"\n#include "pump.h"\n' * 2
+    calls = "float x[FAN_INPUTS] = {0}, y[1]; pump_state s; pump_init(&s, x, x); pump_step(&s, x, y);"
+    (tmp_path / "a.c").write_text(
+        f"{includes}int a(void) {{ {calls} fan_predict(x, y); return y[0] > 0; }}\n"
+    )
+    (tmp_path / "b.c").write_text(f"{includes}int a(void);\nint main(void) {{ {calls} return a(); }}\n")
+    compiler("gcc", "-std=c99", *STRICT, "a.c", "b.c", folder=tmp_path)
+
+
+def test_two_different_models_of_one_name_do_not_pass_for_each_other(tmp_path):
+    for seed in range(2):
+        js.export_c(handmade.linear(seed=seed), tmp_path / f"{seed}.h", name="pump")
+    (tmp_path / "a.c").write_text('#include "0.h"\n#include "1.h"\n')
+    with pytest.raises(AssertionError, match="redefinition"):
+        compiler("gcc", "-c", "a.c", folder=tmp_path)
+
+
+def test_the_top_comment_says_what_goes_in_and_comes_out(tmp_path):
+    frame, coding = handmade.table()
+    js.export_c(
+        handmade.on_table(handmade.linear(7, 7), frame, coding, ["no", "yes"]), tmp_path / "2 pumps.h"
+    )
+    comment = (tmp_path / "2 pumps.h").read_text().partition("*/")[0]
+    assert "void model_2_pumps_predict(const float *x, float *out)" in comment
+    assert f"x[2]  'n1'; NaN counts as {frame['n1'].median():.9g}" in comment
+    assert "x[1]  'colour', as its text's number; any other value counts as 2" in comment
+    assert "1 = 'green'" in comment
+    assert "log-odds of 'yes' against 'no'" in comment
+    # Seven weights, one bias and three medians.
+    assert "7 multiplications for each prediction; 44 bytes" in comment
+
+
+def test_onnx_names_its_columns_texts_and_classes(tmp_path):
+    frame, coding = handmade.table()
+    fitted = handmade.on_table(handmade.linear(7, 7), frame, coding, ["no", "yes"])
+    facts = Onnx(fitted, tmp_path).session.get_modelmeta().custom_metadata_map
+    assert {key: json.loads(text) for key, text in facts.items()} == {
+        "columns": list(frame.columns),
+        "texts": {"colour": ["*/ blue", "green", "red"], "valve": ["open", "shut"]},
+        "classes": ["no", "yes"],
+    }
+
+
+def test_a_header_grows_with_the_budget_and_not_with_the_table(tmp_path):
+    js.export_c(handmade.network(5000, (50,), 1, 40), tmp_path / "wide.h")
+    assert (tmp_path / "wide.h").stat().st_size < 4000
+
+
+@pytest.mark.parametrize("name", ["", "2x", "a-b", "x; int y", "größe", "pump\n"])
+def test_a_name_must_be_an_identifier(tmp_path, name):
+    with pytest.raises(ValueError, match="C identifier"):
+        js.export_c(handmade.linear(), tmp_path / "pump.h", name=name)
+
+
+def test_a_diverged_model_is_not_exported(exported):
+    with pytest.raises(ValueError, match="NaN"):
+        exported(dataclasses.replace(handmade.linear(), bias=np.array(np.nan)))
