@@ -1,0 +1,1 @@
+"""Per-sample gradient descent on a sparse network."""
