@@ -144,7 +144,7 @@ def log_odds_map(scores: Array, signs: Array, weight: Array) -> Array:
     spread = jnp.sqrt((scores - mean[:, None]) ** 2 @ share) + jnp.finfo(scores.dtype).eps ** 0.5
     active = jnp.concatenate([jnp.ones_like(scores[:1]), (scores - mean[:, None]) / spread[:, None]])
     # Several classes have a scale for each pair, which needs a real penalty.
-    objective = Objective(losses.logistic, shares, weight, 1e-3 if len(scores) == 1 else 1.0)
+    objective = Objective(losses.logistic, shares, weight, 1e-3 if len(scores) == 1 else 0.1)
     start = jnp.zeros((len(scores), len(active)), scores.dtype)
     fitted = refit(objective, active, start, jnp.zeros_like(scores), 1e-7).weights
     scale = fitted[:, 1:] / spread
