@@ -1,0 +1,126 @@
+"""Squared error and cross-entropy of a network on weighted rows, worked out in blocks of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsparse.core.batching import any_run
+from jaxsparse.core.pytree import pytree, static
+from jaxsparse.models.network import Network, propagate
+from jaxsparse.solvers.levenberg_marquardt import Linearisation
+from jaxsparse.solvers.objective import Objective, Pass, Slots
+
+T = TypeVar("T")
+BLOCK = 256
+
+
+def row_losses(outputs: Array, targets: Array, logistic: bool) -> Array:
+    """(rows,) from (outputs, rows): squared error, or twice the cross-entropy of targets that are ±1."""
+    if not logistic:
+        return jnp.square(outputs - targets).sum(0)
+    if len(outputs) == 1:
+        return 2 * jax.nn.softplus(-targets * outputs)[0]
+    return -2 * jnp.where(targets > 0, jax.nn.log_softmax(outputs, axis=0), 0).sum(0)
+
+
+def _whitened(outputs: Array, targets: Array, logistic: bool, k: Array | int) -> tuple[Array, Array]:
+    """Column k of a root L of the loss's Hessian in the outputs, and the residual r with Σ L·r its gradient."""
+    chosen = (jnp.arange(len(outputs)) == k)[:, None].astype(outputs.dtype)
+    if not logistic:
+        return jnp.broadcast_to(chosen, outputs.shape), outputs[k] - targets[k]
+    if len(outputs) == 1:
+        odds = jnp.exp(jnp.clip(-targets * outputs, -60, 60) / 2)
+        return 1 / (odds + 1 / odds), -(targets * odds)[0]
+    chance = jax.nn.softmax(outputs, axis=0)
+    root = jnp.sqrt(chance[k] + 1e-26)
+    return root * (chosen - chance), jnp.where(targets[k] > 0, -1 / root, 0)
+
+
+@pytree
+class TableObjective(Objective):
+    """Scaled rows in blocks: `inputs` is (blocks, inputs, rows), `targets` (blocks, outputs, rows).
+
+    Only the first `blocks` blocks count, and the others cost nothing.
+    """
+
+    inputs: Array
+    targets: Array
+    weight: Array
+    blocks: Array
+    logistic: bool = static()
+
+    @classmethod
+    def of(cls, X: Array, targets: Array, weight: Array, logistic: bool) -> TableObjective:
+        rows, block = len(X), BLOCK
+        count = -(-rows // block)
+
+        def in_blocks(part: Array) -> Array:
+            padded = jnp.pad(part, ((0, count * block - rows), (0, 0)))
+            return padded.reshape(count, block, -1).swapaxes(1, 2)
+
+        blocks = jnp.max(jnp.where(weight > 0, jnp.arange(rows, dtype=jnp.int32), 0)) // block + 1
+        return cls(in_blocks(X), in_blocks(targets), in_blocks(weight[:, None])[:, 0], blocks, logistic)
+
+    @property
+    def observations(self) -> Array:
+        counted = jnp.arange(len(self.weight)) < self.blocks
+        return jnp.sum(self.weight * counted[:, None]) * self.targets.shape[1]
+
+    def noise(self, loss: Array, parameters: Array) -> Array:
+        return jnp.ones_like(loss) if self.logistic else super().noise(loss, parameters)
+
+    def _accumulate(self, add: Callable[[T, Array, Array, Array], T], total: T) -> T:
+        def add_block(carry: tuple[Array, T]) -> tuple[Array, T]:
+            i, total = carry
+            return i + 1, add(total, self.inputs[i], self.targets[i], self.weight[i] * (i < self.blocks))
+
+        return lax.while_loop(
+            lambda carry: any_run(carry[0] < self.blocks), add_block, (jnp.int32(0), total)
+        )[1]
+
+    def loss(self, network: Network) -> Array:
+        def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
+            _, outputs = propagate(network.architecture, network.weights, network.bias[:, None], inputs)
+            return total + weight @ row_losses(outputs, targets, self.logistic)
+
+        return self._accumulate(add, jnp.zeros((), self.weight.dtype))
+
+    def linearise(self, network: Network, slots: Slots) -> Linearisation:
+        def add(total: Linearisation, inputs: Array, targets: Array, weight: Array) -> Linearisation:
+            forward, root = Pass.of(network, inputs), jnp.sqrt(weight)
+
+            def add_output(k: Array | int, total: Linearisation) -> Linearisation:
+                direction, residual = _whitened(forward.outputs, targets, self.logistic, k)
+                part = Linearisation.of(root * residual, forward.jacobian(slots, root * direction))
+                return Linearisation(
+                    total.loss, total.gradient + part.gradient, total.curvature + part.curvature
+                )
+
+            total = total._replace(
+                loss=total.loss + weight @ row_losses(forward.outputs, targets, self.logistic)
+            )
+            return (
+                add_output(0, total)
+                if len(targets) == 1
+                else lax.fori_loop(0, len(targets), add_output, total)
+            )
+
+        shapes = (), slots.active.shape, 2 * slots.active.shape
+        return self._accumulate(
+            add, Linearisation(*(jnp.zeros(shape, self.weight.dtype) for shape in shapes))
+        )
+
+    def link_scores(self, network: Network) -> Array:
+        def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
+            forward = Pass.of(network, inputs)
+            slope = jax.grad(lambda outputs: weight @ row_losses(outputs, targets, self.logistic))(
+                forward.outputs
+            )
+            return total + forward.activity[:-1] @ forward.back(slope).T
+
+        return jnp.abs(self._accumulate(add, jnp.zeros_like(network.weights)))
