@@ -25,6 +25,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
             raise ValueError(f"cannot write {path}: it is a folder")
         if not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise ValueError(f"cannot write {path}: permission denied")
         if path.resolve() in taken:
             raise ValueError(f"two outputs are both named {path}")
         taken.add(path.resolve())

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import jaxsparse as js
-from jaxsparse.cli import options, startup
+from jaxsparse.cli import options
 from jaxsparse.cli.files import check_outputs
 from jaxsparse.cli.terminal import note, print_json, progress_bar, say
 
@@ -42,8 +42,6 @@ def fit(
     """
     budgets = options.parse_budget(budget)
     check_outputs([out], [data])
-    if hidden is None:
-        startup.compile_quickly()
     from jaxsparse.cli.problem import load_problem
 
     problem = load_problem(read, data, example, target, task, inputs=inputs, drop=drop, text=text, keep=keep)

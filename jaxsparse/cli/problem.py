@@ -103,12 +103,14 @@ def _note_task(problem: Problem, guessed: bool) -> None:
     rows, columns = problem.inputs.shape
     name, values = problem.target.name, problem.target.values
     size = f"{counted(rows, 'row')}, {counted(columns, 'input')}"
-    if problem.target.is_classes:
-        labels = np.unique(values).astype(str).tolist()
-        line, other = (
-            f"classification of {name!r} into {len(labels)} classes, {listed(labels, 5)}",
-            "regression",
-        )
-    else:
-        line, other = f"regression on {name!r}", "classes"
-    note(f"{size}: {line}{f' (--task {other} overrides)' if guessed and values.dtype != object else ''}.")
+    could_be_either = guessed and values.dtype != object and not (values % 1).any()
+    if not problem.target.is_classes:
+        note(f"{size}: regression on {name!r}{' (--task classes overrides)' * could_be_either}.")
+        return
+    labels, counts = np.unique(values, return_counts=True)
+    texts = labels.astype(str)
+    classes = f"{len(labels)} classes, {listed(texts.tolist(), 5)}"
+    override = " (--task regression overrides)" * could_be_either
+    note(f"{size}: classification of {name!r} into {classes}{override}.")
+    if (counts == 1).any():
+        note(f"Classes of a single row, which may be typing errors: {listed(texts[counts == 1].tolist())}.")

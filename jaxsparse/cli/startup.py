@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import gc
 import os
-import sys
 
 
 def keep_compiled_code() -> None:
@@ -27,12 +26,3 @@ def collect_garbage_seldom() -> None:
     """Imports and table rows make millions of objects and little garbage; at exit none needs finding."""
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-
-
-def compile_quickly() -> None:
-    """For linear models, jaxlib 0.10's older CPU emitters compile far sooner and run as fast."""
-    from jaxlib.version import __version__
-
-    # Later versions abort on a flag that they do not know.
-    if __version__.startswith("0.10.") and "jax" not in sys.modules:
-        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")

@@ -62,11 +62,6 @@ def sweep(
     chosen, _ = choose_budget([[setting["budget"] for setting in runs.settings]], lambda _: runs)
     curve = _curve(runs, problem.target.is_classes)
     shares = _shares(runs, chosen, estimator.coding_)
-    if out is not None:
-        table = runs.table()
-        write_columns(out, list(table.columns), [table[name].to_numpy() for name in table.columns])
-    if plot is not None:
-        _draw(runs, chosen, estimator.coding_.names, plot)
     metric = "accuracy" if problem.target.is_classes else "RMSE"
     if as_json:
         best = next(point for point in curve if point["budget"] == chosen)
@@ -80,6 +75,11 @@ def sweep(
         print_json({**facts, **best, "curve": curve, "selection_frequency": shares})
     else:
         _print(curve, chosen, shares, metric)
+    if out is not None:
+        table = runs.table()
+        write_columns(out, list(table.columns), [table[name].to_numpy() for name in table.columns])
+    if plot is not None:
+        _draw(runs, chosen, estimator.coding_.names, plot)
 
 
 def _curve(runs: Sweep, is_classes: bool) -> list[dict[str, Any]]:
@@ -119,6 +119,8 @@ def _print(curve: list[dict[str, Any]], chosen: int, shares: dict[str, float], m
     print_table(["budget", metric, "std. dev.", "loss", "std. error", ""], rows, left=(5,))
     say()
     say(f"Budget {chosen} is the smallest whose held-out loss is within one standard error of the best.")
+    if len(curve) > 1 and chosen == curve[-1]["budget"]:
+        say("It is also the largest tried, so a larger one may do better.")
     say()
     shown = [(name, f"{share:.0%}") for name, share in shares.items()][:_MOST_INPUTS_SHOWN]
     print_table(["input", f"runs that keep it at budget {chosen}"], shown)

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxsparse.estimators.inputs import MOST_CELLS
+
 _NUMERIC_KINDS = "biuf"
 
 
@@ -95,6 +97,11 @@ class Coding:
         numbers = self._filled(frame.iloc[:, [place[self.columns[index]] for index in numeric]], numeric)
         if len(numeric) == len(self.groups):
             return numbers
+        if len(frame) * len(self.groups) > MOST_CELLS:
+            widest = self.columns[int(np.bincount(self.groups).argmax())]
+            raise ValueError(
+                f"one-hot coding would make over {MOST_CELLS:,} cells; drop or coarsen {widest!r}"
+            )
         coded = np.zeros((len(frame), len(self.groups)))
         coded[:, np.searchsorted(self.groups, numeric)] = numbers
         for index in wanted:

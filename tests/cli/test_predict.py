@@ -80,3 +80,9 @@ def test_out_is_written_whole_or_left_alone(cli, refusal, classifier, clinic, pl
 def test_neither_input_is_overwritten(refusal, classifier, clinic):
     for path in (classifier, clinic):
         assert "is an input" in refusal("predict", classifier, clinic, "--out", path)
+
+
+def test_a_record_with_every_cell_missing_keeps_its_place_and_a_spacer_does_not(predicted, classifier):
+    gaps = predicted(classifier, "ward,[bold]dose\n,\neast,\n,\n\n,1\n", "--copy", "ward")
+    assert gaps["ward"].fillna("").tolist() == ["", "east", "", ""]
+    assert len(predicted(classifier, "ward,[bold]dose\neast,1\n,\nwest,1\n,\n")) == 2

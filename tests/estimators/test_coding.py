@@ -67,3 +67,14 @@ def test_bad_cells_are_named(cells, cause):
     frame = pd.DataFrame({"a": cells})
     with pytest.raises(ValueError, match=cause):
         Coding.learn(frame, fill=False).encode(frame)
+
+
+def test_a_coding_too_large_for_memory_is_refused_by_name():
+    frame = pd.DataFrame({"x": 1.0, "serial": pd.Categorical(np.arange(50_000))})
+    with pytest.raises(ValueError, match="drop or coarsen 'serial'"):
+        Coding.learn(frame).encode(frame)
+
+
+def test_the_rows_of_a_fold_give_the_width_of_the_whole_table(table):
+    table = table.astype({"shape": "category"})
+    assert Coding.learn(table[:2]).names == Coding.learn(table).names

@@ -76,16 +76,23 @@ def _delimiter(lines: list[str], expected: Collection[str]) -> str:
     ]
     if not offered or fold(lines[0].strip('"\n')) in expected:
         return _ONE_COLUMN
+    if len(offered) > 1:
+        offered = [mark for mark in offered if _frees_a_name(mark, lines, expected)] or offered
     if len(offered) == 1:
         return offered[0]
     from clevercsv import Detector  # Slow to import, and most files leave no choice.
 
-    count = max(_SAMPLE_CHARACTERS // len(lines[-1]), 4)
-    sample = "".join(lines if count >= len(lines) else later[:count])
-    dialect = Detector().detect(sample, delimiters=offered)
+    sample = (later if len(lines) > 5 else lines)[: max(_SAMPLE_CHARACTERS // len(lines[-1]), 4)]
+    dialect = Detector().detect("".join(sample), delimiters=offered)
     if dialect is None or not dialect.delimiter:
         raise ValueError(f"any of {listed(offered)} could part the columns; say which with --delimiter")
     return dialect.delimiter
+
+
+def _frees_a_name(mark: str, lines: list[str], expected: Collection[str]) -> bool:
+    """Whether cutting at this mark leaves an expected name whole in a cell."""
+    cells = (cell for line in lines[: len(lines) // 2 + 1] for cell in line.split(mark))
+    return bool(expected) and any(fold(cell).strip('"') in expected for cell in cells)
 
 
 def _split(lines: Iterator[str], delimiter: str, skipped: int) -> Iterator[Row]:

@@ -38,7 +38,7 @@ class Head:
         typical = [index for index in later if len(rows[index]) == self.width]
         self.sample = [rows[index] for index in typical]
         self.filled = max(map(filled_width, self.sample))
-        self.fewest_filled = min(sum(map(bool, row)) for row in self.sample)
+        self.usually_filled = np.median([sum(map(bool, row)) for row in self.sample]).item()
         seen = min(self.width, _COLUMNS_SEEN)
         cells = [cell for row in rows for cell in (row[:seen] + [""] * seen)[:seen]]
         self.values, kinds = (part.reshape(len(rows), seen) for part in parse(pa.array(cells, pa.string())))
@@ -87,7 +87,7 @@ class Head:
         """Whether a row is about as full as the data, as a title padded with empty cells is not."""
         cells = self.rows[index]
         return (
-            not self._is_remark(index) and 2 * (sum(map(bool, cells)) + (not cells[0])) > self.fewest_filled
+            not self._is_remark(index) and 2 * (sum(map(bool, cells)) + (not cells[0])) > self.usually_filled
         )
 
     def _is_expected(self, index: int) -> bool:
@@ -99,7 +99,8 @@ class Head:
 
     def _may_be_data(self, index: int) -> bool:
         """Whether a row could be data with gaps, a stray word or a cell too few."""
-        if self._is_remark(index) or (self.words[index] and not self._fits(index)):
+        is_near = not self.words[index] and abs(len(self.rows[index]) - self.width) == 1
+        if self._is_remark(index) or not (self._fits(index) or is_near):
             return False
         if self.numbers[index]:
             return bool(self.numbers[index] >= self.words[index]) and not self._rises(index)

@@ -18,9 +18,12 @@ _FOOTNOTE = re.compile(r"[*(©#].* |[^\W\d][\w ]*: |(\S+ ){4}")
 
 
 class Layout(NamedTuple):
+    """`blank` fills as `rows` is read, with the numbers of the rows that hold only empty cells."""
+
     header: list[str] | None
     width: int
     rows: Iterator[Row]
+    blank: list[int]
 
 
 def lay_out(rows: Iterator[Row], delimiter: str, header: bool | None, expected: Collection[str]) -> Layout:
@@ -32,7 +35,8 @@ def lay_out(rows: Iterator[Row], delimiter: str, header: bool | None, expected: 
         header: whether the first row is the header, if the user has said.
         expected: folded names that the header is likely to hold.
     """
-    rows = _without_empty(rows)
+    blank: list[int] = []
+    rows = _without_empty(rows, blank)
     first = [Row(line, [cell.strip() for cell in cells]) for line, cells in islice(rows, _HEAD_ROWS)]
     if not first:
         raise ValueError("the file is empty")
@@ -40,24 +44,22 @@ def lay_out(rows: Iterator[Row], delimiter: str, header: bool | None, expected: 
     place, start = head.split() if header is None else (0, 1) if header else (None, 0)
     if skipped := [row for index, row in enumerate(first[:start]) if index != place]:
         _note_skipped(skipped, "above the data")
+    blank[:] = [line for line in blank if not start or line > first[start - 1].line]
     names = None if place is None else head.names(place)
     width = head.width if names is None else len(names)
     body = _without_foot(chain(first[start:], rows), width)
-    return Layout(names, width, _of_width(body, width, width if names is None else filled_width(names)))
+    least = width if names is None else filled_width(names)
+    return Layout(names, width, _of_width(body, width, least), blank)
 
 
-def _without_empty(rows: Iterator[Row]) -> Iterator[Row]:
-    empty = between = 0
-    after_data = False
+def _without_empty(rows: Iterator[Row], blank: list[int]) -> Iterator[Row]:
+    width = 0
     for row in rows:
-        if not any(map(str.strip, row.cells)):
-            empty += after_data
-            continue
-        between, empty = between + empty, 0
-        after_data = after_data or any(cell[-1:].isdigit() for cell in row.cells[1:] or row.cells)
-        yield row
-    if between:
-        log.info(f"Skipped {counted(between, 'empty row')} within the table.")
+        if any(map(str.strip, row.cells)):
+            width = len(row.cells)
+            yield row
+        elif row.cells and len(row.cells) == width:
+            blank.append(row.line)
 
 
 def _without_foot(rows: Iterator[Row], width: int) -> Iterator[Row]:

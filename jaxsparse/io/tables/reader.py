@@ -3,14 +3,14 @@
 import contextlib
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from jaxsparse.io.tables.formats import WORKBOOK_SIGNATURES, Row, text_rows, workbook_rows
 from jaxsparse.io.tables.layout import lay_out
@@ -23,6 +23,16 @@ from jaxsparse.io.tables.table import Table
 log = logging.getLogger(__name__)
 
 _BLOCK_CELLS = 200_000
+
+
+class _Cells(NamedTuple):
+    """Formats that type their numbers count as comma-separated, since they write a decimal point."""
+
+    header: list[str] | None
+    lines: Sequence[int]
+    blocks: list[pa.Array]
+    delimiter: str = ","
+    blank: Sequence[int] = ()
 
 
 def read_table(path: str | Path, reading: Reading | None = None, expected: Iterable[str] = ()) -> Table:
@@ -47,10 +57,10 @@ def parse_table(data: bytes, source: str, reading: Reading, expected: Iterable[s
     """`read_table` for bytes that are at hand and unpacked."""
     names = {fold(name) for name in expected if not re.fullmatch(r"[-+\d.\s]*", name)}
     with _naming(source):
-        header, lines, blocks, delimiter = _cells(data, reading, names)
-        if not len(lines):
+        cells = _cells(data, reading, names)
+        if not cells.lines:
             raise ValueError("it has no rows of data")
-        return _table(source, header, lines, blocks, delimiter, reading)
+        return _table(source, cells, reading)
 
 
 @contextlib.contextmanager
@@ -61,21 +71,20 @@ def _naming(source: str) -> Iterator[None]:
         raise ValueError(f"{source}: {error}") from error
 
 
-def _cells(
-    data: bytes, reading: Reading, expected: set[str]
-) -> tuple[list[str] | None, NDArray[np.int64], list[pa.Array], str]:
-    """The header, the rows' numbers, blocks of their cells, and the delimiter (a comma for typed formats)."""
+def _cells(data: bytes, reading: Reading, expected: set[str]) -> _Cells:
     if not data:
         raise ValueError("the file is empty")
     if data.startswith(b"PAR1"):
         header, blocks = _parquet_blocks(data, reading)
-        return header, np.arange(sum(map(len, blocks)) // len(header)) + 1, blocks, ","
-    if data.startswith(WORKBOOK_SIGNATURES):
+        return _Cells(header, range(1, sum(map(len, blocks)) // len(header) + 1), blocks)
+    if is_workbook := data.startswith(WORKBOOK_SIGNATURES):
         rows, delimiter = workbook_rows(data, reading), ","
     else:
         rows, delimiter = text_rows(data, reading, expected)
-    reading.check_cells(data.count(b"\n"))
+    line_ends = 0 if is_workbook else data.count(b"\n") or data.count(b"\r")
+    reading.check_cells(line_ends)
     layout = lay_out(rows, delimiter, reading.header, expected)
+    reading.check_cells(line_ends * layout.width)
     lines: list[int] = []
     blocks = []
     for batch in _batches(layout.rows, _BLOCK_CELLS // layout.width + 1):
@@ -83,7 +92,7 @@ def _cells(
         reading.check_cells(len(lines) * layout.width)
         cells = pa.array(list(chain.from_iterable(row.cells for row in batch)), pa.large_string())
         blocks.append(pc.utf8_trim_whitespace(cells).cast(pa.string()))
-    return layout.header, np.array(lines, np.int64), blocks, delimiter
+    return _Cells(layout.header, lines, blocks, delimiter, layout.blank)
 
 
 def _batches(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:
@@ -111,19 +120,13 @@ def _parquet_blocks(data: bytes, reading: Reading) -> tuple[list[str], list[pa.A
     return [names[index] for index in kept], blocks
 
 
-def _table(
-    source: str,
-    header: list[str] | None,
-    lines: NDArray[np.int64],
-    blocks: list[pa.Array],
-    delimiter: str,
-    reading: Reading,
-) -> Table:
+def _table(source: str, cells: _Cells, reading: Reading) -> Table:
+    header, lines, blocks, delimiter, blank = cells
     width = sum(map(len, blocks)) // len(lines)
     values, kinds = np.empty((len(lines), width)), np.empty((len(lines), width), np.uint8)
     for block, end in zip(blocks, np.cumsum([len(block) for block in blocks]), strict=True):
-        cells = slice(end - len(block), end)
-        values.ravel()[cells], kinds.ravel()[cells] = parse(block)
+        part = slice(end - len(block), end)
+        values.ravel()[part], kinds.ravel()[part] = parse(block)
     settle_marks(values, kinds, delimiter, reading.decimal)
     # Trailing separators leave columns with neither a name nor cells.
     while width > 1 and not (header and header[width - 1]) and (kinds[:, width - 1] == Kind.GAP).all():
@@ -134,4 +137,7 @@ def _table(
     if header is None:
         log.info(f"No header was found: the columns are named by position, up to {positional(width - 1)}.")
     names = tidy_names((header or [""] * width)[:width])
-    return Table(source, names, header is not None, lines, values[:, :width], kinds[:, :width], blocks)
+    rows, blank_rows = np.array(lines), np.array(blank, int)
+    return Table(
+        source, names, header is not None, rows, blank_rows, values[:, :width], kinds[:, :width], blocks
+    )

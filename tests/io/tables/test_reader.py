@@ -162,6 +162,11 @@ def test_an_expected_name_marks_a_header_of_numbers():
     assert table_of("kind,7,3\nx,1,2\nz,3,4\n", ["Kind"]).names == ["kind", "7", "3"]
 
 
+def test_an_expected_name_tells_the_delimiter_from_commas_within_cells():
+    table = table_of("who;T, °C\n" + "Lee, Ann;1,5\n" * 9, ["T, °C"])
+    assert table.numbers(["T, °C"]).ravel().tolist() == [1.5] * 9
+
+
 def test_options_override_what_the_file_suggests():
     table = table_of("junk\n7:3\n1:2\n", skip=1, header=True, delimiter=":")
     assert (table.names, table.rows.tolist()) == (["7", "3"], [3])
