@@ -13,7 +13,8 @@ T = TypeVar("T")
 # On jax 0.10 the older CPU code generator compiles our loops in half the time, and they run as fast.
 COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
 
-with jax.ensure_compile_time_eval():
+# Names load lazily, so this module may itself be imported under a transformation.
+with jax.core.eval_context():
     _UNTRANSFORMED = get_opaque_trace_state()
 
 

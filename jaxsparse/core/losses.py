@@ -53,3 +53,8 @@ def logistic(scores: Array, shares: Array) -> Terms:
 def probabilities(scores: Array) -> Array:
     """Log-odds as probabilities, in the same shape."""
     return jax.nn.sigmoid(scores) if len(scores) == 1 else jax.nn.softmax(scores, axis=0)
+
+
+def winners(scores: Array) -> Array:
+    """(rows,): the class that each row's scores favour."""
+    return (scores[0] > 0).astype(jnp.int32) if len(scores) == 1 else scores.argmax(0)

@@ -113,6 +113,7 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
         budget: the inputs (or groups) to keep. With a list or "auto" it is chosen by validation: the smallest
             within one standard error of the best.
         loss: "margin", which wrong labels cannot dominate, or "logistic". Scores are log-odds under both.
+            "auto" is "margin" for two classes and "logistic" for more.
         ridge: the penalty α/2·|w|² on standardised inputs; 1 by default.
         groups: a label for each column. Columns with one label are kept or dropped together, and count once.
         keep: columns that must be kept, by index or by name. They count towards the budget.
@@ -131,7 +132,7 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
         self,
         budget: Any = "auto",
         *,
-        loss: str = "margin",
+        loss: str = "auto",
         ridge: float | None = None,
         groups: Any = None,
         keep: Any = None,
@@ -151,9 +152,12 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
         self.random_state = random_state
 
     def _loss_settings(self) -> dict[str, Any]:
-        if self.loss not in ("margin", "logistic"):
-            raise ValueError(f"loss must be 'margin' or 'logistic', not {self.loss!r}")
-        return {"loss": self.loss, "classes": len(self.classes_), "calibrate": True}
+        if self.loss not in ("auto", "margin", "logistic"):
+            raise ValueError(f"loss must be 'auto', 'margin' or 'logistic', not {self.loss!r}")
+        # Among many classes each is rare, and the bounded margin loss gives up on some.
+        default = "margin" if len(self.classes_) == 2 else "logistic"
+        loss = default if self.loss == "auto" else self.loss
+        return {"loss": loss, "classes": len(self.classes_), "calibrate": True}
 
     @property
     def coef_(self) -> np.ndarray:

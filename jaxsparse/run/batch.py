@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.losses import winners
 from jaxsparse.core.status import Status
 from jaxsparse.run.loop import Run, train
 from jaxsparse.solvers.base import Solver
@@ -64,8 +65,7 @@ def run_one(options: Options, shared: Shared, each: Each) -> Scored:
     if each.fold is not None:
         scores["validation_loss"] = mean(losses, data.weight * each.fold[1])
         if solver.n_classes:
-            output = run.model(data.X).reshape(len(data.X), -1)
-            wrong = (output[:, 0] > 0) != (data.y > 0) if output.shape[1] == 1 else output.argmax(1) != data.y
+            wrong = winners(run.model(data.X).reshape(len(data.X), -1).T) != jnp.maximum(data.y, 0)
             scores["validation_error"] = mean(wrong, data.weight * each.fold[1])
     overflowed = Status.usable(run.status) & ~jnp.isfinite(sum(scores.values()))
     status = jnp.where(overflowed, Status.DIVERGED, run.status).astype(jnp.int32)

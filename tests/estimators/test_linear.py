@@ -88,11 +88,13 @@ def test_bad_input_is_refused_by_cause(settings, data, cause):
         js.SparseLinearClassifier(**{"budget": 2, **settings}).fit(*data)
 
 
-@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
-def test_probabilities_agree_with_labels_and_are_calibrated(load):
+@pytest.mark.parametrize(
+    ("load", "loss"), [(load_breast_cancer, "auto"), (load_wine, "auto"), (load_wine, "margin")]
+)
+def test_probabilities_agree_with_labels_and_are_calibrated(load, loss):
     data = load()
     labels = data.target_names[data.target]
-    model = js.SparseLinearClassifier(4).fit(data.data[::2], labels[::2])
+    model = js.SparseLinearClassifier(4, loss=loss).fit(data.data[::2], labels[::2])
     probabilities, predicted = model.predict_proba(data.data[1::2]), model.predict(data.data[1::2])
     np.testing.assert_array_equal(model.classes_[probabilities.argmax(1)], predicted)
     accuracy = (predicted == labels[1::2]).mean()

@@ -68,6 +68,9 @@ def test_the_functional_core_loads_no_heavy_library_and_changes_no_setting():
 import sys, jax
 before = dict(jax.config.values)
 import jaxsparse as js
+# The first use of a name may come under a transformation.
+first_use = jax.jit(lambda X: js.fit(js.HoKashyap(), (X, X[:, 0] > 0)).state.w)
+first_use.lower(jax.numpy.eye(2))
 js.fit, js.sweep, js.AnnealedDilution, js.Development, js.optim
 assert not {"pandas", "sklearn", "matplotlib"} & set(sys.modules)
 assert all(jax.config.values[name] == value for name, value in before.items())

@@ -96,11 +96,7 @@ class Search(NamedTuple):
         if objective.loss is losses.squared:
             easing = jnp.asarray(1e-4, scores.dtype)
         else:
-            member = objective.targets > 0
-            if len(scores) == 1:
-                right = member[0] == (scores[0] > 0)
-            else:
-                right = member.argmax(0) == scores.argmax(0)
+            right = losses.winners(scores) == losses.winners(2 * objective.targets - 1)
             easing = jnp.where((right | (objective.weight == 0)).all(), 1e-2, 1).astype(scores.dtype)
         fit = refit(objective._replace(ridge=easing * objective.ridge), active, start, scores, 1e-7)
         return self._unpacked(subset, subset.mask, inputs, fit), fit.scores
