@@ -39,11 +39,10 @@ void run(int rows, const REAL *x, REAL *out) {
 
 TABLE_MODELS = {
     "linear": handmade.linear(),
-    "linear, wide": handmade.linear(400, 30),
-    "linear, all inputs, three outputs": handmade.linear(12, 12, (3,)),
+    "linear, wide": handmade.linear(400, 50),
+    "linear, all inputs, three outputs": handmade.linear(40, 40, (3,)),
     "linear, nothing kept": handmade.linear(4, 0),
     "network": handmade.network(),
-    "network, few links": handmade.network(links=9),
     "network, no links": handmade.network(links=0),
     "network, far-flung units": handmade.network(3, (90,), 1, 40),
     "network, three layers": handmade.network(20, (12, 1, 6), 3, 150, activation="tanh"),
@@ -53,7 +52,7 @@ TABLE_MODELS = {
 }
 DYNAMIC_MODELS = {
     "one channel": handmade.narx(),
-    "several channels": handmade.narx([[1, 2], [5]], [[0], [], [3, 40]], 2, 3, (5, 3), 45),
+    "several channels": handmade.narx([[1, 2], [5]], [[0], [], [3, 40]], 2, 3, (8, 3), 90),
     "linear": handmade.narx(2, 2, hidden=(), links=3),
     "no input": handmade.narx(4, 0, inputs=0),
     "no feedback": handmade.narx(0, (0, 2, 8)),
@@ -164,7 +163,7 @@ def test_observing_gives_one_step_predictions(tmp_path):
     assert_close(C(model, tmp_path).run(u, y, observe=True), model.predict(u, y))
 
 
-@pytest.mark.parametrize("numbers", [3, 12])
+@pytest.mark.parametrize("numbers", [3, 36])
 @pytest.mark.parametrize("fill", [True, False])
 def test_texts_and_gaps_are_coded_as_in_python(exported, numbers, fill):
     frame, coding = handmade.table(numbers, fill)
@@ -231,12 +230,12 @@ def test_the_headers_tanh_is_as_close_as_it_says(tmp_path):
 
 def all_headers(folder):
     """A source file that calls every kind of model."""
-    frame, coding = handmade.table(12)
+    frame, coding = handmade.table(36)
     fitted = [
         *TABLE_MODELS.values(),
         *DYNAMIC_MODELS.values(),
         handmade.estimator(handmade.linear(8, 8, (8,)), handmade.ODD_NAMES, handmade.ODD_NAMES),
-        handmade.on_table(handmade.linear(16, 16), frame, coding, handmade.ODD_NAMES[:2]),
+        handmade.on_table(handmade.linear(40, 40), frame, coding, handmade.ODD_NAMES[:2]),
     ]
     lines = []
     for index, each in enumerate(fitted):

@@ -6,8 +6,8 @@ from jaxsparse.io.c.code import Code
 from jaxsparse.io.circuit import Layer
 from jaxsparse.io.folding import Folded
 
-MOST_UNROLLED = 8
-"""Up to this many links or inputs, plain statements are no larger than a table with its loop."""
+MOST_UNROLLED = 32
+"""Up to this many links or inputs are written out: quicker than a table with its loop, and little larger."""
 
 TANH_MULTIPLICATIONS = 10
 # A minimax fit of the relative error on [0, 8].
