@@ -1,6 +1,5 @@
 """Per-sample loops at the speed of compiled scalar code, times the width of a vector unit."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,6 +8,23 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
 T = TypeVar("T")
+
+
+def to_last_axis(tree: T, batched: Any, size: int) -> T:
+    """In a batching rule: move the runs last. An array without runs gets a last axis of `size`."""
+
+    def last(leaf: Any, has_runs: bool) -> Any:
+        if has_runs:
+            return jnp.moveaxis(leaf, 0, -1)
+        return jnp.broadcast_to(jnp.expand_dims(leaf, -1), (*jnp.shape(leaf), size))
+
+    moved: T = jax.tree.map(last, tree, batched)
+    return moved
+
+
+def from_last_axis(tree: Any) -> tuple[Any, Any]:
+    """What a batching rule returns for arrays that have their runs last."""
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), tree), jax.tree.map(lambda _: True, tree)
 
 
 def runs_last(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
@@ -22,15 +38,8 @@ def runs_last(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
 
     @wrapped.def_vmap
     def over_runs(size: int, batched: list[Any], fixed: Any, state: Any) -> tuple[Any, Any]:
-        def last(length: int, leaf: Any, has_runs: bool) -> Any:
-            if has_runs:
-                return jnp.moveaxis(leaf, 0, -1)
-            return jnp.broadcast_to(jnp.expand_dims(leaf, -1), (*jnp.shape(leaf), length))
-
-        fixed = jax.tree.map(functools.partial(last, 1), fixed, batched[0])
-        state = jax.tree.map(functools.partial(last, size), state, batched[1])
-        result = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), wrapped(fixed, state))
-        return result, jax.tree.map(lambda _: True, result)
+        fixed, state = to_last_axis(fixed, batched[0], 1), to_last_axis(state, batched[1], size)
+        return from_last_axis(wrapped(fixed, state))
 
     return wrapped
 

@@ -72,6 +72,13 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             raise ValueError(f"training failed: {Status(int(run.status)).message}")
         return run.model
 
+    def _choose(
+        self, stages: Iterable[list[int]], folds: Any, prepared: Prepared, key: Any, progress: Progress | None
+    ) -> tuple[int, dict[str, Any]]:
+        """The budget to train with, and the validation curve."""
+        options = {"folds": folds, "progress": progress or False, "chunk": self._runs_at_once}
+        return choose_budget(stages, lambda budgets: self._sweep(budgets, prepared, key, **options).summary())
+
     def _to_raw(self, model: Any, prepared: Prepared) -> Any:
         """The model on the host, in float64 and the user's units."""
         host = jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), model)
@@ -96,7 +103,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             progress: called with (done, total) during each stage of training.
         """
         for name in ("model_", "budget_", "cv_results_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         prepared, key = self._prepare(X, y, sample_weight, pad_inputs=True), self._key()
         with prepared.precision():
             if np.ndim(self.budget) == 0 and not isinstance(self.budget, str):
@@ -111,10 +118,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
                     else self.cv
                 )
                 folds = self._folds(cv, prepared, key, groups)
-                options = {"folds": folds, "progress": progress or False, "chunk": self._runs_at_once}
-                budget, self.cv_results_ = choose_budget(
-                    stages, lambda budgets: self._sweep(budgets, prepared, key, **options)
-                )
+                budget, self.cv_results_ = self._choose(stages, folds, prepared, key, progress)
             self.model_ = self._to_raw(self._train(budget, prepared, key, progress), prepared)
         self.budget_ = budget
         return self
@@ -134,7 +138,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
 
         The estimator learns the table's columns, coding and classes, and loses any model that it had.
         """
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         prepared, key = self._prepare(X, y, sample_weight, pad_inputs=False), self._key()
         budgets = (
             next(iter(self._ladder(prepared))) if self._is_auto() else self._budgets(self.budget, prepared)
@@ -238,7 +242,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
 
     def _model_scores(self, X: np.ndarray) -> np.ndarray:
         """The model's output on dense rows. It must not be finite if a cell that it uses is not."""
-        return self.model_(X) if np.isfinite(X).all() else np.full(len(X), np.nan)  # type: ignore[no-any-return]
+        return self.model_(X) if np.isfinite(X).all() else np.full(len(X), np.nan)
 
     def _scores(self, X: Any) -> np.ndarray:
         # scikit-learn's checks cost more than the model, so a plain array meets them only if something is off.

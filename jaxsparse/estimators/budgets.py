@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsparse.run.results import Sweep
-
 
 def ladder(least: int, most: int, first_top: int = 32) -> list[list[int]]:
     """Every budget up to 16, then steps of √2, in stages that each end at twice the last.
@@ -23,19 +21,21 @@ def ladder(least: int, most: int, first_top: int = 32) -> list[list[int]]:
 
 
 def choose_budget(
-    stages: Iterable[list[int]], run: Callable[[list[int]], Sweep]
+    stages: Iterable[list[int]], run: Callable[[list[int]], pd.DataFrame]
 ) -> tuple[int, dict[str, Any]]:
     """The smallest budget within one standard error of the best, and the curve that it was read from.
 
+    `run` gives the columns `budget`, `failed`, `validation_loss` and `validation_loss_sem` for one stage.
     The next stage is run only while the best budget is at least half the largest one tried.
     """
-    summaries = []
+    summaries: list[pd.DataFrame] = []
     for budgets in stages:
-        runs = run(budgets)
-        if not summaries:
-            runs.best_setting()  # Raises if every run failed.
-        summaries.append(runs.summary())
+        summaries.append(run(budgets))
         curve = pd.concat(summaries, ignore_index=True)
+        if curve["validation_loss"].isna().all():
+            raise ValueError(
+                "training failed in every fold; give a budget, or folds that each hold two classes"
+            )
         sound = curve[curve["failed"] == curve["failed"].min()]
         best = sound.loc[sound["validation_loss"].idxmin()]
         if 2 * best["budget"] <= max(budgets):

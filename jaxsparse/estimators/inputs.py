@@ -75,4 +75,4 @@ def _aligned_zeros(shape: tuple[int, int], dtype: Any) -> np.ndarray:
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize
     buffer = np.zeros(size + 64, np.uint8)
     start = -buffer.ctypes.data % 64
-    return buffer[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, buffer, start)

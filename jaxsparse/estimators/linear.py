@@ -73,8 +73,8 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
 
     def _ladder(self, prepared: Prepared) -> list[list[int]]:
         forced, most = self._budget_range(prepared)
-        supported = max(16, forced, np.count_nonzero(prepared.data.weight) // 3)
-        return ladder(max(forced, 1), min(most, int(supported)))
+        supported = max(16, forced, int(np.count_nonzero(prepared.data.weight)) // 3)
+        return ladder(max(forced, 1), min(most, supported))
 
     def _wants_float64(self, X: Any) -> bool:
         return bool(X.shape[0] * X.shape[1] <= _MOST_FLOAT64_CELLS)

@@ -26,7 +26,7 @@ def fingerprint(value: Any) -> str:
 
 def _absorb(digest: Any, value: Any, depth: int) -> None:
     parts: Any = ()
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+    if isinstance(value, jax.Array) and jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     if isinstance(value, jax.Array | np.ndarray):
         digest.update(f"{value.dtype}{value.shape}".encode())

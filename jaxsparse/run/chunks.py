@@ -13,8 +13,10 @@ from jaxsparse.run.checkpoint import Checkpoint
 from jaxsparse.run.devices import Devices
 
 _WORKING_BYTES = 2**30
+# Runs left over from whole vectors would be computed one by one.
+_VECTOR = 16
 # A chunk on a CPU is quickest while it stays in cache, but needs some runs to fill the vector units.
-_CACHE_BYTES, _FEWEST_ON_CPU, _MOST_ON_CPU = 2**21, 16, 128
+_CACHE_BYTES, _MOST_ON_CPU = 2**22, 128
 
 
 def chunk_size(batch: Batch, data: Data, where: Devices, chunk: int | None, own_data: bool) -> int:
@@ -24,12 +26,15 @@ def chunk_size(batch: Batch, data: Data, where: Devices, chunk: int | None, own_
     lanes = where.workers * len(where.devices)
     each = batch.solver.working_bytes(data) + own_data * 4 * data.X.nbytes
     if where.on_cpu:
-        quickest = int(np.clip(_CACHE_BYTES // each, _FEWEST_ON_CPU, _MOST_ON_CPU))
+        quickest = int(np.clip(_CACHE_BYTES // each, batch.solver.runs_in_lanes, _MOST_ON_CPU))
         most = min(_WORKING_BYTES // (each * lanes), quickest)
     else:
         most = (where.memory() or 4 * _WORKING_BYTES) // (4 * each)
     rounds = -(-batch.size // (max(most, 1) * lanes))
-    return bucket(-(-batch.size // (rounds * lanes)), smallest=1, steps=8) * len(where.devices)
+    size = bucket(-(-batch.size // (rounds * lanes)), smallest=1, steps=8)
+    if batch.solver.runs_last and size > _VECTOR:
+        size += -size % _VECTOR
+    return size * len(where.devices)
 
 
 class Chunks:

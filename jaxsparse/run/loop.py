@@ -1,17 +1,17 @@
 """The one training loop."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxsparse.core.batching import any_run
 from jaxsparse.core.compiling import quick_jit
 from jaxsparse.core.data import Data, as_data, is_sound
-from jaxsparse.core.pytree import pytree, select
+from jaxsparse.core.pytree import pytree
 from jaxsparse.core.status import Status
+from jaxsparse.run.iteration import Carry, Task, advance, begin
 from jaxsparse.solvers.base import Solver
 
 Progress = Callable[[int, int], None]
@@ -39,63 +39,38 @@ class Run:
     iterations: Array
 
 
-class _Carry(NamedTuple):
-    state: Any
-    history: Any
-    iterations: Array
-    # One clock serves all runs of a vmap, so the history is written in place.
-    clock: Array
-
-
-def _start(solver: Solver, data: Data, key: Array) -> tuple[Any, _Carry]:
+def _start(solver: Solver, data: Data, key: Array) -> tuple[Task, Carry]:
     with jax.default_matmul_precision("highest"):
         problem, state = solver.init(data, key)
-        _, record = _step.eval_shape(solver, problem, state, key)
-    history = jax.tree.map(lambda leaf: jnp.zeros((solver.max_iterations, *leaf.shape), leaf.dtype), record)
-    return problem, _Carry(state, history, jnp.int32(0), jnp.int32(0))
+        task = Task(solver, problem, key)
+        return task, begin(task, state)
 
 
-@jax.jit
-def _step(solver: Solver, problem: Any, state: Any, key: Array) -> tuple[Any, Any]:
-    # Jitted so that finding the history's shape and running the loop share one trace.
-    return solver.step(problem, state, key)
-
-
-def _advance(solver: Solver, problem: Any, carry: _Carry, key: Array, until: Any) -> _Carry:
-    def unfinished(carry: _Carry) -> Array:
-        return jnp.logical_and(carry.clock < until, any_run(carry.state.status == Status.RUNNING))
-
-    def iterate(carry: _Carry) -> _Carry:
-        running = carry.state.status == Status.RUNNING
-        state, record = _step(solver, problem, carry.state, jax.random.fold_in(key, carry.clock + 1))
-        history = jax.tree.map(
-            lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, carry.clock, 0),
-            carry.history,
-            record,
-        )
-        return _Carry(
-            select(running, state, carry.state), history, carry.iterations + running, carry.clock + 1
-        )
-
+def _advance(task: Task, carry: Carry, until: Any) -> Carry:
     with jax.default_matmul_precision("highest"):
-        return lax.while_loop(unfinished, iterate, carry)
+        return advance(task, carry, until)
 
 
-def _finish(solver: Solver, data: Data, problem: Any, carry: _Carry) -> Run:
+def _finish(task: Task, carry: Carry, data: Data) -> Run:
+    solver, problem, _ = task
     with jax.default_matmul_precision("highest"):
         model, state, status = solver.finish(problem, carry.state)
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(model)]).all()
     status = jnp.where(Status.usable(status) & ~finite, Status.DIVERGED, status)
     status = jnp.where(is_sound(data), status, Status.BAD_DATA).astype(jnp.int32)
-    rows = jnp.minimum(jnp.arange(solver.max_iterations), jnp.maximum(carry.iterations - 1, 0))
-    return Run(model, state, jax.tree.map(lambda leaf: leaf[rows], carry.history), status, carry.iterations)
+
+    def held(rows: Array) -> Array:
+        written = jnp.arange(len(rows)).reshape(-1, *[1] * (rows.ndim - 1)) < carry.iterations
+        return jnp.where(written, rows, rows[jnp.maximum(carry.iterations - 1, 0)])
+
+    return Run(model, state, jax.tree.map(held, carry.history), status, carry.iterations)
 
 
 @quick_jit
 def train(solver: Solver, data: Data, key: Array) -> Run:
     """`fit` without its checks and defaults."""
-    problem, carry = _start(solver, data, key)
-    return _finish(solver, data, problem, _advance(solver, problem, carry, key, solver.max_iterations))
+    task, carry = _start(solver, data, key)
+    return _finish(task, _advance(task, carry, solver.max_iterations), data)
 
 
 _start_alone, _advance_alone, _finish_alone = quick_jit(_start), quick_jit(_advance), quick_jit(_finish)
@@ -105,12 +80,12 @@ def _train_in_blocks(solver: Solver, data: Data, key: Array, progress: Progress)
     total = solver.max_iterations
     block = -(-total // _PROGRESS_BLOCKS)
     progress(0, total)
-    problem, carry = _start_alone(solver, data, key)
+    task, carry = _start_alone(solver, data, key)
     for done in range(0, total, block):
         until = min(done + block, total)
-        carry = jax.block_until_ready(_advance_alone(solver, problem, carry, key, until))
+        carry = jax.block_until_ready(_advance_alone(task, carry, until))
         progress(until, total)
-    return _finish_alone(solver, data, problem, carry)
+    return _finish_alone(task, carry, data)
 
 
 def fit(

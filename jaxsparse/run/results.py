@@ -43,7 +43,8 @@ class Sweep:
         return len(self.settings) * self._repeats
 
     def __repr__(self) -> str:
-        return f"Sweep({len(self)} runs of {len(self.settings)} settings, {self._columns['failed'].sum()} failed)"
+        failed = self._columns["failed"].sum()
+        return f"Sweep({len(self)} runs of {len(self.settings)} settings, {failed} failed)"
 
     def __getitem__(self, index: int) -> Run:
         setting, repeat = divmod(range(len(self))[index], self._repeats)
@@ -115,7 +116,7 @@ class Sweep:
             leaves, structure = jax.tree.flatten(scored)
             for place, setting in enumerate(members):
                 rows = slice(place * self._repeats, (place + 1) * self._repeats)
-                found[setting] = structure.unflatten([leaf[rows] for leaf in leaves])
+                found[setting] = jax.tree.unflatten(structure, [leaf[rows] for leaf in leaves])
         return [found[setting] for setting in range(len(self.settings))]
 
     @cached_property

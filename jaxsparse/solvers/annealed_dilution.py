@@ -225,7 +225,7 @@ class AnnealedDilution(Solver):
         """The squared error for regression, the Brier score for calibrated margins, and else the loss."""
         scores = model(data.X).reshape(len(data.X), -1).T
         if self.loss == "squared":
-            return ((scores - data.y.reshape(len(data.X), -1).T) ** 2).mean(0)
+            return jnp.mean((scores - data.y.reshape(len(data.X), -1).T) ** 2, 0)
         targets = self._targets(data)[0]
         if self.calibrate and self.loss == "margin":
             return ((losses.probabilities(scores) - (targets > 0)) ** 2).sum(0)
@@ -246,8 +246,8 @@ class AnnealedDilution(Solver):
         return centred / scale, mean, scale
 
     def _search(self, problem: Problem) -> Search:
-        loss, ridge, _ = _LOSSES[self.loss]
-        ridge = jnp.asarray(ridge if self.ridge is None else self.ridge, problem.targets.dtype)
+        loss, default_ridge, _ = _LOSSES[self.loss]
+        ridge = jnp.asarray(default_ridge if self.ridge is None else self.ridge, problem.targets.dtype)
         objective = Objective(loss, problem.targets, problem.design.weight, ridge)
         groups = Groups(self.groups, len(problem.design.columns))
         forced = jnp.asarray(groups.holding(self.keep))

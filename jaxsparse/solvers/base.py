@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from jax import Array
 
@@ -31,6 +31,12 @@ class Solver(abc.ABC):
     `problem` is the data in the form that the solver works on, and never changes. A state is a pytree with an
     int32 `status`.
     """
+
+    runs_last: ClassVar[bool] = False
+    """Whether a `vmap` should carry this solver's runs on the last axis; see `core.lanes`."""
+
+    runs_in_lanes: ClassVar[int] = 16
+    """The fewest runs that keep a CPU's vector units busy; a sweep's chunks are no smaller, memory allowing."""
 
     @property
     @abc.abstractmethod

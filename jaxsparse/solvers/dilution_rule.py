@@ -11,9 +11,6 @@ from jaxsparse.core.gates import double_well, double_well_slope
 from jaxsparse.core.lanes import one_kernel, runs_last
 from jaxsparse.solvers.perceptron import Samples
 
-# Past this many weights, XLA's separate kernels are quicker than one that holds the whole epoch.
-_MOST_IN_ONE_KERNEL = 16
-
 
 class Rule(NamedTuple):
     """The rates β1, β2 and β3, the budget P and the penalty r."""
@@ -51,15 +48,18 @@ def _epoch(
         w, s, margin = present(rule, *carry, *row, new_weights)
         return (w, s), margin
 
-    def scan(w: Array, s: Array, b: Array) -> tuple[tuple[Array, Array], Array]:
-        return lax.scan(sample, (w, s), (Z, b, weight))
+    (w, s), b = lax.scan(sample, state[:2], (Z, state[2], weight))
+    y = s * w
 
-    (w, s), b = (one_kernel(scan) if Z.shape[1] <= _MOST_IN_ONE_KERNEL else scan)(*state)
-    J = (weight * ((Z * (s * w)).sum(1) - b) ** 2).sum(0)
+    def add_error(total: Array, row: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        z, margin, weight = row
+        return total + weight * ((z * y).sum(0) - margin) ** 2, None
+
+    J, _ = lax.scan(add_error, jnp.zeros_like(b[0]), (Z, b, weight))
     return w, s, b, J, J + rule.r * (double_well(s).sum(0) + (s.sum(0) - rule.budget) ** 2)
 
 
 @functools.cache
 def epoch(new_weights: bool) -> Callable[[Any, Any], tuple[Array, ...]]:
     """The function from `(samples, rule), (w, s, b)` to the new w, s and b, and their J and E (eq. 6)."""
-    return runs_last(functools.partial(_epoch, new_weights))
+    return runs_last(one_kernel(functools.partial(_epoch, new_weights)))

@@ -47,6 +47,8 @@ class DynamicDilution(Perceptron):
         new_weights: update the gates with the new weights; eq. 8c has the old ones.
     """
 
+    runs_last = True
+
     budget: Any
     epochs: int | None = static(default=None)
     margin_rate: Any = 0.1

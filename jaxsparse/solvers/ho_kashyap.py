@@ -24,6 +24,8 @@ class ErrorRecord(NamedTuple):
 
 
 class _Adaptive(Perceptron):
+    runs_last = True
+
     epochs: int
     margin_rate: Any
     weight_rate: Any

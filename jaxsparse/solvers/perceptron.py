@@ -26,7 +26,7 @@ class Samples(NamedTuple):
 
 @pytree
 class PerceptronState:
-    """Weights `w`, gates `s` and `mask` (index 0 is the threshold), margins `b` by row, and the penalty `r`."""
+    """Weights `w`, gates `s` and `mask` (index 0 is the threshold), margins `b` by row, penalty `r`."""
 
     w: Array
     s: Array
@@ -79,7 +79,7 @@ class Perceptron(Solver):
 
     def row_losses(self, model: Linear, data: Data) -> Array:
         """1 for a wrong row and 0 for a right one. J shrinks with the weights, so it cannot rank models."""
-        return ((model(data.X) > 0) != (data.y > 0)).astype(data.X.dtype)
+        return jnp.not_equal(model(data.X) > 0, data.y > 0).astype(data.X.dtype)
 
     def working_bytes(self, data: Data) -> int:
         return 16 * (len(data.X) + self.max_iterations) * data.X.dtype.itemsize + 2 * data.X.nbytes

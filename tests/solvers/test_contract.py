@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxsparse as js
-from jaxsparse.run import loop
+from jaxsparse.core.compiling import quick_jit
 
 # Each solver, with other values for settings that must not compile anew.
 CASES = {
@@ -18,6 +18,8 @@ CASES = {
     "direct": lambda: (js.DirectHoKashyap(epochs=8), {"tolerance": 1e-3}),
     "static": lambda: (js.StaticDilution(3, epochs=8), {"budget": 2, "margin_rate": 0.2}),
     "annealed": lambda: (js.AnnealedDilution(2), {"budget": 1, "r_end": 0.3}),
+    "self-organising": lambda: (js.SelfOrganisingDevelopment((8,), epochs=8, density=0.6), {"rate": 0.1}),
+    "development": lambda: (js.Development(6, hidden=(4,)), {"budget": 5}),
 }
 KEY = jax.random.key(7)
 
@@ -49,9 +51,10 @@ def test_a_loop_by_hand_agrees_with_fit_and_leaves_its_states_untouched(case):
     with pytest.raises(dataclasses.FrozenInstanceError):
         state.status = 1
 
+    compiled_step = quick_jit(type(solver).step)
     for index in range(int(run.iterations)):
         assert state.status == js.Status.RUNNING
-        state, record = loop._step(solver, problem, state, jax.random.fold_in(KEY, index + 1))
+        state, record = compiled_step(solver, problem, state, jax.random.fold_in(KEY, index + 1))
         if index == 0:
             chex.assert_trees_all_close(state, eager, atol=1e-7, rtol=1e-5)
     model, _, status = solver.finish(problem, state)
