@@ -25,10 +25,16 @@ def lateral_band(width: int) -> NDArray[np.float64]:
 @functools.cache
 def lateral_matrix(width: int) -> NDArray[np.float64]:
     """V, (width, width)."""
-    band = lateral_band(width)
-    distance = np.abs(np.arange(width) - np.arange(width)[:, None])
-    matrix: NDArray[np.float64] = np.pad(band, (1, width))[distance]
+    matrix = lateral_among(np.ones(width, bool))
     matrix.flags.writeable = False
+    return matrix
+
+
+def lateral_among(units: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """V between the marked units of a layer alone."""
+    places = np.flatnonzero(units)
+    distance = np.minimum(np.abs(places - places[:, None]), _REACH + 1)
+    matrix: NDArray[np.float64] = np.pad(lateral_band(len(units)), (1, _REACH + 1))[distance]
     return matrix
 
 
@@ -57,6 +63,12 @@ def activate(z: Any, activation: Activation) -> Any:
     return centred(z, activation) + 0.5 if activation == "sigmoid" else centred(z, activation)
 
 
-def settle(z: Any, activation: Activation, inhibited: bool) -> Any:
-    """A layer's output, f(z − V·(f(z) − f(0))): one pass settles eq. 2. `z` is (width,) or (width, rows)."""
-    return activate(z - inhibition(centred(z, activation)) if inhibited else z, activation)
+def settle(z: Any, activation: Activation, inhibited: bool, lateral: Any = None) -> Any:
+    """A layer's output, f(z − V·(f(z) − f(0))): one pass settles eq. 2.
+
+    `z` is (width,) or (width, rows). `lateral` is V, where the units are only some of their layer's.
+    """
+    if inhibited:
+        activity = centred(z, activation)
+        z = z - (inhibition(activity) if lateral is None else lateral @ activity)
+    return activate(z, activation)

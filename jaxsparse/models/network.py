@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling, namespace
@@ -13,13 +16,16 @@ from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.inhibition import settle
 
 
-def propagate(architecture: Architecture, weights: Any, bias: Any, inputs: Any) -> tuple[Any, Any]:
+def propagate(
+    architecture: Architecture, weights: Any, bias: Any, inputs: Any, laterals: Sequence[Any] = ()
+) -> tuple[Any, Any]:
     """Eqs. 1 and 2, with units on the first axis and no masking or scaling.
 
     Args:
         weights: (sources, targets).
         bias: (targets,) for one row; else (targets, 1), or (targets, rows) to get each row's own gradient.
         inputs: (inputs,) or (inputs, rows).
+        laterals: V for each layer, where unused units have been taken out.
 
     Returns:
         The activity of the hidden units, (units, …), and the outputs, (outputs, …).
@@ -28,8 +34,8 @@ def propagate(architecture: Architecture, weights: Any, bias: Any, inputs: Any) 
     # What has reached each later unit so far. Every layer adds its share once it has settled.
     drive = weights[:first].T @ inputs + bias
     layers, done = [drive[:0]], 0
-    for width in architecture.hidden:
-        layers.append(settle(drive[:width], architecture.activation, architecture.inhibition))
+    for width, lateral in itertools.zip_longest(architecture.hidden, laterals):
+        layers.append(settle(drive[:width], architecture.activation, architecture.inhibition, lateral))
         outgoing = weights[first + done : first + done + width, done + width :]
         drive = drive[width:] + outgoing.T @ layers[-1]
         done += width
@@ -103,6 +109,34 @@ class Network:
         """Raw rows in, scores out. NumPy weights on NumPy rows are computed by NumPy, in float64."""
         _, outputs = self.activities(X)
         return outputs[..., 0] if self.flat else outputs
+
+    def widened(self, architecture: Architecture) -> Network:
+        """This network with unused units added to the end of its last hidden layer."""
+        before = self.architecture.units
+        if not (added := architecture.units - before):
+            return self
+        xp = namespace(self.weights, self.mask)
+
+        def spaced(part: Any) -> Any:
+            gap = xp.zeros((*part.shape[:-1], added), part.dtype)
+            wide = xp.concatenate([part[..., :before], gap, part[..., before:]], axis=-1)
+            return wide if part.ndim == 1 else xp.pad(wide, ((0, added), (0, 0)))
+
+        parts = map(spaced, (self.weights, self.bias, self.mask))
+        return Network(*parts, scaling=self.scaling, architecture=architecture, flat=self.flat)
+
+    def placed(self, columns: Any, inputs: int) -> Network:
+        """A NumPy network for a table of `inputs` columns, of which `columns` are this one's first inputs."""
+        plan = self.architecture
+
+        def moved(part: Any, blank: float) -> Any:
+            rows = np.full((inputs, *part.shape[1:]), blank, part.dtype)
+            rows[columns] = part[: len(columns)]
+            return np.concatenate([rows, part[plan.inputs :]])
+
+        scaling = Scaling(moved(self.scaling.mean, 0), moved(self.scaling.scale, 1))
+        wider = dataclasses.replace(plan, inputs=inputs)
+        return Network(moved(self.weights, 0), self.bias, moved(self.mask, 0), scaling, wider, self.flat)
 
     def rescaled(self, inputs: Scaling, outputs: Scaling | None = None) -> Network:
         """This model for raw data, given that it was fitted to `inputs.apply(X)` and `outputs.apply(y)`."""

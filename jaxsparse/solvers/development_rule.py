@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -16,8 +17,8 @@ from jaxsparse.solvers.levenberg_marquardt import Descent, Linearisation, covari
 from jaxsparse.solvers.objective import Objective, Slots
 from jaxsparse.solvers.rewiring import grow, prune
 
-KINDS = ("to a hidden unit", "hidden unit to output", "input to output", "output bias")
-"""The kinds of parameter that each have a ridge of their own. A hidden bias is of the first kind."""
+KINDS = ("of a hidden unit", "input to output", "output bias")
+"""The kinds of parameter that each have their own ridge. On linear data the first shuts the units off."""
 
 
 class Growth(NamedTuple):
@@ -27,6 +28,7 @@ class Growth(NamedTuple):
         ridge: (kinds,): the penalty on each of `KINDS`, per squared weight.
         loss: the objective's loss after the last fit, before any pruning.
         stalled: whether that fit could gain no more.
+        inputs: (inputs,) bool, those that may get links.
     """
 
     network: Network
@@ -34,17 +36,19 @@ class Growth(NamedTuple):
     damping: Array
     loss: Array
     stalled: Array
+    inputs: Array
 
     @classmethod
-    def start(cls, network: Network, ridge: ArrayLike = 0.01) -> Growth:
+    def start(cls, network: Network, ridge: ArrayLike = 0.01, inputs: Array | bool = True) -> Growth:
         """`network` must be 0 off its mask, and have no link on a broken path."""
         one = jnp.ones((), network.weights.dtype)
         strengths = jnp.broadcast_to(jnp.asarray(ridge, one.dtype), len(KINDS))
-        return cls(network, strengths, one, one * jnp.inf, jnp.bool_(False))
+        usable = jnp.broadcast_to(inputs, network.architecture.inputs)
+        return cls(network, strengths, one, one * jnp.inf, jnp.bool_(False), usable)
 
 
 def _kinds(plan: Architecture, slots: Slots) -> Array:
-    to_output = jnp.where(slots.source < plan.inputs, 2, jnp.where(slots.source < plan.shape[0], 1, 3))
+    to_output = jnp.where(slots.source < plan.inputs, 1, jnp.where(slots.source < plan.shape[0], 0, 2))
     return jnp.where(slots.target < plan.units, 0, to_output)
 
 
@@ -81,6 +85,8 @@ def develop(
     sizes: tuple[int, ...],
     ridge_range: tuple[ArrayLike, ArrayLike] = (1e-9, 10.0),
     tolerance: ArrayLike = 0.0,
+    kinds: Callable[[Architecture, Slots], Array] = _kinds,
+    pruner: Callable[..., Network] = prune,
 ) -> Growth:
     """Take Levenberg-Marquardt steps, re-estimate the ridge, and then grow or prune towards `links`.
 
@@ -95,10 +101,12 @@ def develop(
             and the last must always do. Each is compiled.
         ridge_range: the least and the greatest ridge, as scalars or for each of `KINDS`.
         tolerance: the fit stops at a step that gains less than this fraction.
+        kinds: gives the place in `growth.ridge` of each slot; by default, its place in `KINDS`.
+        pruner: takes the arguments of `prune`, in its place.
     """
     plan = growth.network.architecture
     slots = Slots.of(growth.network, sizes[-1])
-    of_kind = (_kinds(plan, slots) == jnp.arange(len(KINDS))[:, None]) & slots.active
+    of_kind = (kinds(plan, slots) == jnp.arange(len(growth.ridge))[:, None]) & slots.active
     strengths = jnp.clip(growth.ridge, *ridge_range)
     ridge = jnp.sum(of_kind * strengths[:, None], axis=0) + ~slots.active
 
@@ -118,7 +126,11 @@ def develop(
     strengths = jnp.clip(jnp.where(jnp.isfinite(estimate), estimate, strengths), *ridge_range)
 
     count = network.connections
-    network = when(count < links, lambda net: grow(net, objective.link_scores(net), links), network)
-    network = when(count > links, lambda net: prune(net, slots, spread, links, budget), network)
+    network = when(
+        count < links, lambda net: grow(net, objective.link_scores(net), links, growth.inputs), network
+    )
+    network = when(
+        count > links, lambda net: pruner(net, slots, spread, links, budget, growth.inputs), network
+    )
     damping = jnp.where(count == links, end.damping, jnp.maximum(end.damping, 1e-4))
-    return Growth(network, strengths, damping, end.loss, end.stalled)
+    return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs)

@@ -64,8 +64,8 @@ def levenberg_marquardt(
 ) -> Descent:
     """Lower `loss(θ) + Σ ridge·θ²`.
 
-    An iteration linearises once, and raises the damping until a step gains. A step to a loss that is not finite
-    is refused. The descent stalls when no step gains, or one gains less than the fraction `tolerance`.
+    An iteration linearises once, and raises the damping until a step gains. A step to a loss that is not
+    finite is refused. The descent stalls when no step gains, or gains less than the fraction `tolerance`.
 
     >>> def residual(theta):
     ...     return jnp.array([10 * (theta[1] - theta[0] ** 2), 1 - theta[0]])

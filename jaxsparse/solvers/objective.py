@@ -18,7 +18,7 @@ from jaxsparse.solvers.levenberg_marquardt import Linearisation
 class Slots(NamedTuple):
     """The parameters that exist, as a list of fixed length with the active ones first.
 
-    Slot q is the link `weights[source[q], target[q]]`; a source one past the last stands for the target's bias.
+    Slot q is the link `weights[source[q], target[q]]`; a source one past the last is the target's bias.
     """
 
     source: Array
@@ -46,7 +46,7 @@ class Slots(NamedTuple):
         return jnp.where(self.active, table[self.source, self.target], 0)
 
     def spread(self, values: Array, shape: tuple[int, int]) -> Array:
-        """(sources + 1, targets): the active slots' values in their places, the biases last, and 0 elsewhere."""
+        """(sources + 1, targets): the active slots' values in place, the biases last, and 0 elsewhere."""
         table = jnp.zeros((shape[0] + 1, shape[1]), values.dtype)
         return table.at[jnp.where(self.active, self.source, len(table)), self.target].set(values, mode="drop")
 
@@ -57,7 +57,7 @@ class Slots(NamedTuple):
 
 
 class Objective(abc.ABC):
-    """A loss on a network, as a pytree. The network's weights are 0 off its mask, and its scaling is not used."""
+    """A loss on a network, as a pytree. The weights are 0 off the mask, and the scaling is not used."""
 
     @property
     @abc.abstractmethod
@@ -78,7 +78,8 @@ class Objective(abc.ABC):
 
     def noise(self, loss: Array, parameters: Array) -> Array:
         """The variance of a residual, given how many parameters the data has determined."""
-        return loss / jnp.maximum(self.observations - parameters, 1)
+        # Each counts twice: its place was chosen to fit the data, as well as its value.
+        return loss / jnp.maximum(self.observations - 2 * parameters, self.observations / 10)
 
 
 class Pass(NamedTuple):

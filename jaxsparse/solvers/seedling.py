@@ -1,62 +1,82 @@
 """The network that development starts from."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxsparse.core.gates import top_mask
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.network import Network
+
+_FAN = 3
+# In a narrower layer inhibition reaches less far, so the width would change what the units compute.
+_NARROWEST = 12
+
+
+def units_for(links: int, inputs: int, outputs: int) -> int:
+    """The width of a lone hidden layer past which a seedling with this many links does not change."""
+    return max(links // (min(inputs, _FAN) + min(outputs, _FAN)), _NARROWEST)
 
 
 def seedling(
     key: Array,
     plan: Architecture,
     links: ArrayLike,
-    dtype: jnp.dtype,
+    dtype: Any,
     *,
-    fan_in: ArrayLike = 3,
     rewiring: ArrayLike = 0.1,
-    gain: ArrayLike = 1.0,
+    gain: ArrayLike = 2.0,
+    inputs: Array | None = None,
 ) -> Network:
-    """At most `links` links of a rewired lattice, all on complete paths through the hidden layers.
+    """About `links` links of a rewired lattice, all on complete paths through the hidden layers.
 
-    Each layer uses its first units, as many as can have `fan_in` links in; if that is all of them, they get more.
-    Unit j takes sources fan_in·j, fan_in·j + 1, … round the layer before, and each of these links moves to a
-    random source with chance `rewiring`. With one hidden layer, its unused width does not change the result.
+    Each layer uses its first units, as many as can have three links in; a layer too narrow for its share
+    gives each more. Unit j takes sources 3j, 3j + 1 and 3j + 2, round the layer before, and each of these
+    moves with chance `rewiring`. The count passes `links` only to keep one unit in each layer.
+
+    Args:
+        gain: the standard deviation of a unit's drive, for standardised sources.
+        inputs: (inputs,) bool, those that may have links.
     """
+    usable = jnp.ones(plan.inputs, bool) if inputs is None else inputs
+    # A row for each unit, so that a wider layer starts with the same: bias, weights out, and three a source.
+    columns = 1 + plan.outputs + 3 * max(plan.sizes[:-2], default=0)
+    draws = jax.random.uniform(key, (plan.units, columns), jnp.float32).astype(dtype)
     weights, mask = jnp.zeros(plan.shape, dtype), jnp.zeros(plan.shape, bool)
     bias = jnp.zeros(plan.shape[1], dtype)
-    starts, left, sources = np.cumsum((0, *plan.sizes)), jnp.asarray(links), jnp.asarray(plan.inputs)
+    starts = np.cumsum((0, *plan.sizes))
     for layer, width in enumerate(plan.hidden):
-        before, is_last = plan.sizes[layer], layer == len(plan.hidden) - 1
-        share = left * width // sum(plan.hidden[layer:])
-        onward = min(plan.outputs, 3) if is_last else 1
-        least = jnp.minimum(fan_in, sources)
-        units = jnp.clip(share // (least + onward), sources > 0, width * (sources > 0))
-        fan = jnp.clip(share // jnp.maximum(units, 1) - onward, 1, jnp.where(units == width, sources, least))
+        here = slice(starts[layer + 1] - plan.inputs, starts[layer + 2] - plan.inputs)
+        before, is_last = slice(starts[layer], starts[layer + 1]), layer == len(plan.hidden) - 1
+        offset, out, rest = jnp.split(draws[here], [1, 1 + plan.outputs], axis=1)
+        stay, order, value = jnp.split(rest[:, : 3 * plan.sizes[layer]], 3, axis=1)
 
-        draw = jax.random.uniform(jax.random.fold_in(key, layer), (width, 3 * before + 1 + plan.outputs))
-        stay, order, value, offset, out = jnp.split(draw.astype(dtype), np.cumsum([before] * 3 + [1]), axis=1)
-        j, i = jnp.arange(width)[:, None], jnp.arange(before)
+        sources, onward = usable.sum(), min(plan.outputs, _FAN) if is_last else 1
+        share, least = (links - mask.sum()) // (len(plan.hidden) - layer), jnp.clip(sources, 1, _FAN)
+        wanted = share // (least + onward)
+        units = jnp.clip(wanted, 1, width) * (sources > 0) * (links > 0)
+        fan = jnp.where(wanted > width, jnp.minimum(share // width - onward, sources), least)
+
+        j, i = jnp.arange(width)[:, None], jnp.cumsum(usable) - 1
         regular = ((i - fan * j) % jnp.maximum(sources, 1) < fan) & (stay >= rewiring)
-        score = jnp.where(i < sources, order + regular, -1)
-        linked = (jnp.argsort(jnp.argsort(-score, axis=1), axis=1) < fan) & (j < units)
+        linked = top_mask(jnp.where(usable, order + regular, -1), fan) & (j < units)
         if layer:
             # Every unit of the layer before needs a way onwards.
-            linked |= (i < sources) & (i % jnp.maximum(units, 1) == j) & ~linked.any(0)
-        rows, columns = (
-            slice(starts[layer], starts[layer + 1]),
-            slice(*(starts[layer + 1 : layer + 3] - plan.inputs)),
+            linked |= usable & (i % jnp.maximum(units, 1) == j) & ~linked.any(0)
+        spread = (gain * jnp.sqrt(12 / jnp.maximum(fan, 1))).astype(dtype)
+        mask, weights = (
+            mask.at[before, here].set(linked.T),
+            weights.at[before, here].set(spread * (value.T - 0.5)),
         )
-        mask = mask.at[rows, columns].set(linked.T)
-        weights = weights.at[rows, columns].set((gain * (value - 0.5) * jnp.sqrt(12 / fan).astype(dtype)).T)
-        bias = bias.at[columns].set((offset[:, 0] - 0.5) * 12**0.5 * (j[:, 0] < units))
+        usable = j[:, 0] < units
+        bias = bias.at[here].set((offset[:, 0] - 0.5) * 12**0.5 * usable)
         if is_last:
             feeds = ((jnp.arange(plan.outputs) - onward * j) % plan.outputs < onward) & (j < units)
-            mask = mask.at[starts[-3] : starts[-2], plan.units :].set(feeds)
-            weights = weights.at[starts[-3] : starts[-2], plan.units :].set((out - 0.5) * 0.35)
-        left, sources = links - mask.sum(), units
+            mask = mask.at[-width:, plan.units :].set(feeds)
+            weights = weights.at[-width:, plan.units :].set((out - 0.5) * 0.35)
     return Network(jnp.where(mask, weights, 0), bias, mask, Scaling.identity(plan.inputs, dtype), plan)

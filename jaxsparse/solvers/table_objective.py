@@ -29,7 +29,7 @@ def row_losses(outputs: Array, targets: Array, logistic: bool) -> Array:
 
 
 def _whitened(outputs: Array, targets: Array, logistic: bool, k: Array | int) -> tuple[Array, Array]:
-    """Column k of a root L of the loss's Hessian in the outputs, and the residual r with Σ L·r its gradient."""
+    """Column k of a root L of the loss's Hessian in the outputs, and the r that makes Σ L·r its gradient."""
     chosen = (jnp.arange(len(outputs)) == k)[:, None].astype(outputs.dtype)
     if not logistic:
         return jnp.broadcast_to(chosen, outputs.shape), outputs[k] - targets[k]
@@ -69,10 +69,10 @@ class TableObjective(Objective):
     @property
     def observations(self) -> Array:
         counted = jnp.arange(len(self.weight)) < self.blocks
-        return jnp.sum(self.weight * counted[:, None]) * self.targets.shape[1]
+        return jnp.sum(self.weight * counted[:, None]) * (1 if self.logistic else self.targets.shape[1])
 
     def noise(self, loss: Array, parameters: Array) -> Array:
-        return jnp.ones_like(loss) if self.logistic else super().noise(loss, parameters)
+        return super().noise(self.observations if self.logistic else loss, parameters)
 
     def _accumulate(self, add: Callable[[T, Array, Array, Array], T], total: T) -> T:
         def add_block(carry: tuple[Array, T]) -> tuple[Array, T]:

@@ -1,0 +1,69 @@
+"""The thin, thick, thin course of development, in rounds."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsparse.core.pytree import is_traced, pytree, static
+
+# So that a small budget, too, has some units to choose from.
+_SPARE_LINKS = 16
+
+
+@pytree
+class Course:
+    """How many links a network has in each round, and how long it is fitted.
+
+    Attributes:
+        settling: rounds at the first count, which is `start` times the budget, and 16 more.
+        growing: rounds in which the count rises to `peak` times the first.
+        pruning: rounds in which it falls to the budget, by the same fraction in each.
+        polishing: the most rounds at the budget.
+        iterations: Levenberg-Marquardt iterations in a round.
+        tolerance: a round ends at a step that gains less than this fraction, and at the budget so does the run.
+    """
+
+    settling: int = static(default=8)
+    growing: int = static(default=2)
+    pruning: int = static(default=14)
+    polishing: int = static(default=12)
+    start: float = static(default=1.5)
+    peak: float = static(default=1.2)
+    iterations: Any = 5
+    tolerance: Any = 1e-5
+
+    def __post_init__(self) -> None:
+        if min(self.settling, self.growing) < 0 or self.pruning < 1 or self.polishing < 2:
+            raise ValueError("pruning needs 1 round or more, polishing 2, and the other phases 0")
+        if min(self.start, self.peak) < 1:
+            raise ValueError(f"start and peak must be at least 1, not {self.start} and {self.peak}")
+        if not is_traced(self.iterations) and self.iterations < 1:
+            raise ValueError(f"iterations must be at least 1, not {self.iterations}")
+
+    @property
+    def shaping(self) -> int:
+        """The rounds before polishing."""
+        return self.settling + self.growing + self.pruning
+
+    @property
+    def rounds(self) -> int:
+        return self.shaping + self.polishing
+
+    def most_links(self, budget: int) -> tuple[int, int]:
+        """Bounds on the first count and on the peak."""
+        first = math.ceil(self.start * budget) + _SPARE_LINKS
+        return first, int(self.peak * first) + 1
+
+    def first_links(self, budget: Array) -> Array:
+        """One link can only be a span link, and the best one is found at once."""
+        first = jnp.floor(self.start * budget).astype(jnp.int32) + _SPARE_LINKS
+        return jnp.where(budget > 1, first, budget)
+
+    def links(self, done: Array, budget: Array, first: Array) -> Array:
+        """The count after `done` rounds, for a network that began with `first` links."""
+        grown = jnp.clip((done - self.settling) / max(self.growing, 1), 0, min(self.growing, 1))
+        thick = jnp.maximum(first * (1 + (self.peak - 1) * grown), budget)
+        left = jnp.clip((self.shaping - done) / self.pruning, 0, 1)
+        return jnp.round(budget * (thick / jnp.maximum(budget, 1)) ** left).astype(jnp.int32)

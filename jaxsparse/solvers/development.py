@@ -1,0 +1,207 @@
+"""The default solver for networks: thin, thick and thin again, with second-order fitting."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsparse.core.budget import bucket, check_budget
+from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.pytree import is_traced, pytree, static
+from jaxsparse.core.shuffle import shuffled
+from jaxsparse.core.status import Status
+from jaxsparse.models.architecture import Architecture
+from jaxsparse.solvers.base import Result
+from jaxsparse.solvers.course import Course
+from jaxsparse.solvers.development_rule import Growth, develop
+from jaxsparse.solvers.network_solver import NetworkSolver, Record, Units
+from jaxsparse.solvers.rewiring import grow, pad
+from jaxsparse.solvers.seedling import seedling, units_for
+from jaxsparse.solvers.table_objective import BLOCK, TableObjective
+
+_SLOTS_FOR_TRACED_BUDGET = 64
+# The shape is found on a sample of a tall table: at least this many rows, rows a link, and share of the rows.
+_SAMPLE_ROWS, _ROWS_A_LINK, _SAMPLE_SHARE = 2048, 30, 1 / 16
+# The evidence is not asked before the units have found work: it would take them for noise.
+_UNJUDGED_ROUNDS, _FIRST_RIDGE, _RIDGE_RANGE, _BIAS_RIDGE = 3, 0.01, (1e-9, 1e4), 1e-6
+
+
+class Problem(NamedTuple):
+    """`sample` is the number of the objective's blocks on which the network's shape is found."""
+
+    objective: TableObjective
+    units: Units
+    sample: Array
+    first_links: Array
+
+
+class DevelopmentState(NamedTuple):
+    """`growth` holds the network of standardised data, and its ridge."""
+
+    growth: Growth
+    round: Array
+    status: Array
+
+
+@pytree
+class Development(NetworkSolver):
+    """Fit a span-lateral inhibition network with exactly `budget` links.
+
+    It starts from a small-world network with more links than that, grows it by gradient, and prunes it by the
+    optimal brain surgeon. Between changes it takes Levenberg-Marquardt steps, with a ridge that the evidence
+    sets. An iteration of a run is one round of the `Course`. It is far more exact in float64.
+
+    Args:
+        budget: the feed-forward and span links to end with.
+        hidden: the width of each hidden layer. By default there is one, as wide as the first links need.
+        loss: "squared" or "logistic".
+        classes: the number of classes, for "logistic".
+        span: whether links may skip layers.
+        inhibition: whether hidden units inhibit their neighbours.
+        activation: "sigmoid", "tanh" or "relu".
+        rewiring: the chance that a link of the first lattice moves.
+        ridge: a fixed penalty on each squared weight, against the sum of squared errors or the deviance.
+        course: the lengths of the phases.
+        capacity: the largest budget that the compiled code serves; by default this one, rounded up.
+
+    >>> import jaxsparse as js
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 3))
+    >>> run = js.fit(js.Development(budget=12), (X, X[:, 0] * X[:, 2]))
+    >>> int(run.model.connections), bool(np.std(run.model(X) - X[:, 0] * X[:, 2]) < 0.01)
+    (12, True)
+    """
+
+    rewiring: Any = 0.1
+    ridge: Any = None
+    course: Course = dataclasses.field(default_factory=Course)
+    capacity: int | None = static(default=None)
+    slots: int = static(init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        known = _SLOTS_FOR_TRACED_BUDGET if is_traced(self.budget) else int(np.max(self.budget))
+        object.__setattr__(self, "slots", self.capacity or bucket(known, smallest=16, steps=4))
+
+    @property
+    def max_iterations(self) -> int:
+        return self.course.rounds
+
+    def default_width(self, inputs: int, outputs: int) -> int:
+        return units_for(self.course.most_links(self.slots)[0], inputs, outputs)
+
+    def check(self, data: Data) -> None:
+        check_budget(self.budget, self.slots, of="slots that `capacity` gives")
+        super().check(data)
+        if not is_traced(self.ridge) and self.ridge is not None and not 0 < self.ridge < np.inf:
+            raise ValueError(f"ridge must be above 0, not {self.ridge}")
+        if not is_traced(self.rewiring) and not 0 <= self.rewiring <= 1:
+            raise ValueError(f"rewiring is a chance, from 0 to 1, not {self.rewiring}")
+
+    def working_bytes(self, data: Data) -> int:
+        size = self._sizes(self._working(self.architecture(data)))[-1]
+        return (3 * (data.X.size + data.y.size) + 4 * size * (2 * size + BLOCK)) * data.X.dtype.itemsize
+
+    def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, DevelopmentState]:
+        data = as_data(data)
+        rows, units = self._standardised(data)
+        plan, order = self._working(units.architecture), _counted_first(rows.weight, key)
+        objective = TableObjective.of(*(part[order] for part in rows), logistic=self.loss == "logistic")
+
+        links, varying = self.course.first_links(self._budget), jnp.abs(rows.X).max(0) > 0
+        spans = jnp.minimum(jnp.where(links > 1, links // 3, links), self.span * varying.sum() * plan.outputs)
+        network = seedling(key, plan, links - spans, rows.X.dtype, rewiring=self.rewiring, inputs=varying)
+        if self.span:
+            relevance = jnp.abs(rows.X.T @ (rows.weight[:, None] * rows.y))
+            scores = jnp.pad(relevance, ((0, plan.units), (plan.units, 0)), constant_values=-1)
+            network = grow(network, scores, network.connections + spans, varying)
+        first = jnp.where(links > 1, network.connections, 0).astype(jnp.int32)
+        status = self._first_status(data, min(self.slots, plan.max_links))
+        state = DevelopmentState(Growth.start(network, _FIRST_RIDGE, varying), jnp.int32(0), status)
+        return Problem(objective, units, self._sample(rows), first), state
+
+    def step(self, problem: Problem, state: DevelopmentState, key: Array) -> tuple[DevelopmentState, Record]:
+        course, before, done = self.course, state.growth, state.round + 1
+        # While polishing, the sample grows to the whole table.
+        every = problem.objective.blocks
+        along = jnp.clip((done - course.shaping) / max(course.polishing - 2, 1), 0, 1)
+        blocks = jnp.round(problem.sample * (every / problem.sample) ** along).astype(jnp.int32)
+        objective = dataclasses.replace(problem.objective, blocks=blocks)
+        count = before.network.connections
+        # Only a resumed run has too many links while polishing. It loses them gently, and its clock waits.
+        surplus = (done > course.shaping) & (count > self._budget)
+        links = jnp.maximum(course.links(done, self._budget, problem.first_links), surplus * (7 * count // 8))
+        growth = develop(
+            objective,
+            before,
+            links=links,
+            budget=self._budget,
+            iterations=jnp.where(state.status == Status.RUNNING, course.iterations, 0),
+            sizes=self._sizes(before.network.architecture),
+            ridge_range=self._ridge_range(done, before.ridge.dtype),
+            tolerance=course.tolerance,
+        )
+        steady = (done > course.shaping) & (count == growth.network.connections)
+        gained = before.loss - growth.loss > course.tolerance * growth.loss
+        converged = steady & (objective.blocks == every) & growth.stalled & ~gained
+        status = jnp.where(converged, Status.CONVERGED, state.status).astype(jnp.int32)
+        loss = growth.loss / objective.observations * (0.5 if self.n_classes else 1)
+        return DevelopmentState(growth, done - surplus, status), Record(loss, count.astype(jnp.int32))
+
+    def finish(self, problem: Problem, state: DevelopmentState) -> Result:
+        network = state.growth.network.widened(problem.units.architecture)
+        model = problem.units.model(pad(network, self._budget, state.growth.inputs))
+        status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
+        return Result(model, state, status)
+
+    def resume(self, state: DevelopmentState) -> DevelopmentState:
+        status = jnp.where(Status.usable(state.status), Status.RUNNING, state.status).astype(jnp.int32)
+        return state._replace(round=jnp.int32(self.course.rounds - 2), status=status)
+
+    @property
+    def _budget(self) -> Array:
+        """A bad budget has its status, and must only stay within the arrays."""
+        return jnp.clip(jnp.asarray(self.budget), 0, self.slots).astype(jnp.int32)
+
+    def _working(self, plan: Architecture) -> Architecture:
+        """Units of a lone hidden layer that the first links do not reach are never computed."""
+        if len(plan.hidden) != 1:
+            return plan
+        return dataclasses.replace(
+            plan, hidden=(min(plan.units, self.default_width(plan.inputs, plan.outputs)),)
+        )
+
+    def _sizes(self, plan: Architecture) -> tuple[int, ...]:
+        """The lengths of the parameter vector for a thin network and for a thick one."""
+        peak = min(self.course.most_links(self.slots)[1] + 2 * len(plan.hidden), plan.max_links)
+        thick, thin = peak + plan.shape[1], 16 * round((1.3 * self.slots + plan.outputs) / 16)
+        return (thin, thick) if thick > max(64, 1.3 * thin) else (thick,)
+
+    def _sample(self, rows: Data) -> Array:
+        """The blocks to find the shape on. Uneven weights and rare classes call for more."""
+        count, weight = jnp.sum(rows.weight > 0), rows.weight
+        if self.n_classes:
+            member = (rows.y if self.classes > 2 else rows.y * jnp.array([-1, 1])) > 0
+            weight = weight * (member / jnp.maximum(weight @ member, 1e-9)).sum(1)
+        unevenness = count * jnp.sum(jnp.square(weight / weight.sum()))
+        wanted = jnp.maximum(_ROWS_A_LINK * self._budget, _SAMPLE_ROWS) * unevenness
+        sample = jnp.minimum(jnp.maximum(wanted, _SAMPLE_SHARE * count), count)
+        return jnp.maximum(jnp.ceil(sample / BLOCK - 1e-3), 1).astype(jnp.int32)
+
+    def _ridge_range(self, done: Array, dtype: Any) -> tuple[Array, Array]:
+        low, high = _RIDGE_RANGE[0], jnp.where(done > _UNJUDGED_ROUNDS, _RIDGE_RANGE[1], _FIRST_RIDGE)
+        bounds = (low, high) if self.ridge is None else (self.ridge, self.ridge)
+        low, high = (jnp.array([bound, bound, _BIAS_RIDGE], dtype) for bound in bounds)
+        return low, high
+
+
+def _counted_first(weight: Array, key: Array) -> Array:
+    """An order of the rows with those of weight 0 last, and the others shuffled if a sample may be taken."""
+    counted, rows = weight > 0, jnp.arange(len(weight), dtype=jnp.int32)
+    rank = jnp.cumsum(counted, dtype=jnp.int32)
+    order = jnp.zeros_like(rows).at[jnp.where(counted, rank - 1, rank[-1] + rows - rank)].set(rows)
+    if len(weight) <= _SAMPLE_ROWS:
+        return order
+    return order[shuffled(key, rank[-1] * (rank[-1] > _SAMPLE_ROWS), len(weight))]
