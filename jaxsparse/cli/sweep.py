@@ -59,7 +59,7 @@ def sweep(
     estimator = problem.estimator(budgets, hidden, balanced, seed, folds)
     runs = estimator.sweep(problem.inputs, problem.target.values, seeds=seeds, checkpoint=checkpoint)
     note_filled(estimator, problem.inputs)
-    chosen, _ = choose_budget([[setting["budget"] for setting in runs.settings]], lambda _: runs)
+    chosen, _ = choose_budget([[setting["budget"] for setting in runs.settings]], lambda _: runs.summary())
     curve = _curve(runs, problem.target.is_classes)
     shares = _shares(runs, chosen, estimator.coding_)
     metric = "accuracy" if problem.target.is_classes else "RMSE"

@@ -130,7 +130,7 @@ def _coded(texts: Sequence[str]) -> Sequence[str]:
 
 
 def _unique_names(frame: pd.DataFrame) -> list[str]:
-    names = [str(name) for name in frame.columns]
+    names = [str(name) for name in frame.columns.tolist()]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"more than one column is named {repeated[0]!r}")
     return names

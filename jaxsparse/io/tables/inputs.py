@@ -21,7 +21,9 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|(row|record|case|sample|patient|serial)[\W_]?(id|no|nr|number)\.?"
     r"|unnamed: \d+)|.*[a-z](Id|ID)"
 )
-_COUNTER_NAME = re.compile(r"(?i)index|idx|row|no\.?|nr\.?|#|obs|record|case|sample|subject|patient")
+_COUNTER_NAME = re.compile(
+    r"(?i)index|idx|row|#|obs|record|case|sample|subject|patient|serial|(.*[\W_])?(no|nr|key|code( number)?)\.?"
+)
 _DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datum)")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
