@@ -22,7 +22,8 @@ _IDENTIFIER_NAME = re.compile(
     r"|unnamed: \d+)|.*[a-z](Id|ID)"
 )
 _COUNTER_NAME = re.compile(
-    r"(?i)index|idx|row|#|obs|record|case|sample|subject|patient|serial|(.*[\W_])?(no|nr|key|code( number)?)\.?"
+    r"(?i)index|idx|row|#|obs|record|case|sample|subject|patient|serial"
+    r"|(.*[\W_])?(no|nr|key|code( number)?)\.?"
 )
 _DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datum)")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
