@@ -36,7 +36,7 @@ class Course:
 
     def __post_init__(self) -> None:
         if min(self.settling, self.growing) < 0 or self.pruning < 1 or self.polishing < 2:
-            raise ValueError("pruning needs 1 round or more, polishing 2, and the other phases 0")
+            raise ValueError("pruning needs at least 1 round, polishing 2, and the others 0")
         if min(self.start, self.peak) < 1:
             raise ValueError(f"start and peak must be at least 1, not {self.start} and {self.peak}")
         if not is_traced(self.iterations) and self.iterations < 1:

@@ -22,7 +22,7 @@ from jaxsparse.solvers.rewiring import grow, pad
 from jaxsparse.solvers.seedling import seedling, units_for
 from jaxsparse.solvers.table_objective import BLOCK, TableObjective
 
-_SLOTS_FOR_TRACED_BUDGET = 64
+_SLOTS_FOR_TRACED_BUDGET, _MOST_LINKS = 64, 4096
 # The shape is found on a sample of a tall table: at least this many rows, rows a link, and share of the rows.
 _SAMPLE_ROWS, _ROWS_A_LINK, _SAMPLE_SHARE = 2048, 30, 1 / 16
 # The evidence is not asked before the units have found work: it would take them for noise.
@@ -93,12 +93,22 @@ class Development(NetworkSolver):
         return units_for(self.course.most_links(self.slots)[0], inputs, outputs)
 
     def check(self, data: Data) -> None:
-        check_budget(self.budget, self.slots, of="slots that `capacity` gives")
         super().check(data)
+        check_budget(self.budget, _MOST_LINKS, of="links that Development fits; MinibatchDilution takes more")
+        check_budget(self.budget, self.slots, of="slots that `capacity` gives")
         if not is_traced(self.ridge) and self.ridge is not None and not 0 < self.ridge < np.inf:
             raise ValueError(f"ridge must be above 0, not {self.ridge}")
         if not is_traced(self.rewiring) and not 0 <= self.rewiring <= 1:
             raise ValueError(f"rewiring is a chance, from 0 to 1, not {self.rewiring}")
+
+    def work(self, data: Data) -> float:
+        """Roughly the multiplications in one iteration on the thick network."""
+        plan, rows = self._working(self.architecture(data)), len(data.X)
+        size, sample = (
+            self._sizes(plan)[-1],
+            max(_SAMPLE_ROWS, _ROWS_A_LINK * self.slots, _SAMPLE_SHARE * rows),
+        )
+        return float(min(sample, rows) * plan.outputs + size) * size**2
 
     def working_bytes(self, data: Data) -> int:
         size = self._sizes(self._working(self.architecture(data)))[-1]

@@ -86,18 +86,20 @@ class NetworkSolver(Solver):
             check_labels(data, self.classes)
 
     def row_losses(self, model: Network, data: Data) -> Array:
-        """The squared error, as a mean over outputs, or the cross-entropy."""
-        outputs = model(data.X).reshape(len(data.X), -1).T
-        losses = row_losses(outputs, self._targets(data).T, self.loss == "logistic")
-        return losses / (2 if self.n_classes else len(outputs))
+        return self.output_losses(model(data.X).reshape(len(data.X), -1), data.y)
 
-    def _targets(self, data: Data) -> Array:
-        return signs(data.y, self.classes) if self.n_classes else data.y.reshape(len(data.X), -1)
+    def output_losses(self, outputs: Array, y: Array) -> Array:
+        """(rows,) from (rows, outputs): the squared error, as a mean over outputs, or the cross-entropy."""
+        losses = row_losses(outputs.T, self._targets(y).T, self.loss == "logistic")
+        return losses / (2 if self.n_classes else outputs.shape[1])
+
+    def _targets(self, y: Array) -> Array:
+        return signs(y, self.classes) if self.n_classes else y.reshape(len(y), -1)
 
     def _standardised(self, data: Data) -> tuple[Data, Units]:
         """Scaled rows with (rows, outputs) targets, and the way back. Rows of weight 0 become 0."""
         counted = data.weight[:, None] > 0
-        X, targets = jnp.where(counted, data.X, 0), jnp.where(counted, self._targets(data), 0)
+        X, targets = jnp.where(counted, data.X, 0), jnp.where(counted, self._targets(data.y), 0)
         inputs = Scaling.learn(X, data.weight)
         outputs = None if self.n_classes else Scaling.learn(targets, data.weight)
         targets = targets if outputs is None else outputs.apply(targets)

@@ -46,7 +46,7 @@ def _add(network: Network, scores: Array, places: Array | bool, links: ArrayLike
 
 
 def mend(network: Network, inputs: Array) -> Network:
-    """Drop the links on broken paths, or from unmarked `inputs`. A unit with no input goes into the biases."""
+    """Drop links on broken paths, or from unmarked `inputs`. A unit with no input goes into the biases."""
     plan, mask = network.architecture, network.mask.at[: len(inputs)].multiply(inputs[:, None])
     weights, bias = network.weights * mask, network.bias
     layers = [plan.source_layer[plan.inputs :] == layer + 1 for layer in range(len(plan.hidden))]

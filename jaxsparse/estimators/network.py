@@ -1,0 +1,198 @@
+"""Networks with exactly `budget` links, as scikit-learn estimators."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxsparse.core.budget import check_budget
+from jaxsparse.estimators.base import SparseEstimator
+from jaxsparse.estimators.budgets import choose_budget, ladder
+from jaxsparse.estimators.inputs import Prepared
+from jaxsparse.estimators.network_search import SMALL_ROWS, inputs_to_keep, networks, validation_curve
+from jaxsparse.estimators.network_training import ticking
+from jaxsparse.estimators.screening import MOST_UNSCREENED
+from jaxsparse.estimators.targets import Classifier, Regressor
+from jaxsparse.models.compact import predict
+from jaxsparse.run.loop import Progress
+from jaxsparse.solvers.development import Development
+from jaxsparse.solvers.minibatch import MinibatchDilution
+from jaxsparse.solvers.network_solver import NetworkSolver
+
+# Multiplications in one Levenberg-Marquardt iteration. Screening costs about four fits more.
+_MOST_WORK, _SCREENED_FITS = 1e10, 5
+_SMALL_CAPACITY = 32
+_STAGE_TOPS = (128, 256, 8192)
+_LAST_POLISHES = 4
+
+
+class _SparseNet(SparseEstimator):
+    hidden: Any
+    span: bool
+    inhibition: bool | None
+    activation: Any
+    solver: str
+    _runs_at_once = 1
+
+    def _loss_settings(self) -> dict[str, Any]:
+        return {"loss": "squared"}
+
+    def _solver(self, budget: int, prepared: Prepared) -> NetworkSolver:
+        if self.solver not in ("auto", "development", "minibatch"):
+            raise ValueError(f"solver must be 'auto', 'development' or 'minibatch', not {self.solver!r}")
+        given = {"inhibition": self.inhibition, "activation": self.activation}
+        settings = {name: value for name, value in given.items() if value is not None}
+        settings |= {"hidden": self.hidden, "span": self.span, **self._loss_settings()}
+        exact = Development(budget, **settings)
+        work = exact.work(prepared.data) * (_SCREENED_FITS if prepared.width > MOST_UNSCREENED else 1)
+        if self.solver == "development" or (self.solver == "auto" and work <= _MOST_WORK):
+            least = _SMALL_CAPACITY if len(prepared.data.X) <= SMALL_ROWS else 0
+            return dataclasses.replace(exact, capacity=max(exact.slots, least))
+        steps = int(np.clip(np.count_nonzero(prepared.data.weight) // 4, 3000, 50_000))
+        return MinibatchDilution(budget, **settings, steps=steps, capacity=budget)
+
+    def _check_budget(self, budget: Any, prepared: Prepared) -> None:
+        check_budget(budget)
+        self._solver(int(budget), prepared).check(prepared.data)
+
+    def _ladder(self, prepared: Prepared) -> list[list[int]]:
+        plan = self._solver(1, prepared).architecture(prepared.data)
+        supported = max(16, int(np.count_nonzero(prepared.data.weight)) * plan.outputs // 3)
+        most = min(supported, _STAGE_TOPS[-1], supported if self.hidden is None else plan.max_links)
+        rungs = itertools.chain(*ladder(1, most))
+        stages = itertools.groupby(rungs, lambda rung: np.searchsorted(_STAGE_TOPS, rung))
+        return [path for _, stage in stages for path in self._paths(stage, prepared)]
+
+    def _paths(self, budgets: Iterable[int], prepared: Prepared) -> list[list[int]]:
+        """Rising budgets, in runs that one kind of solver serves."""
+        runs = itertools.groupby(budgets, lambda budget: type(self._solver(budget, prepared)))
+        return [list(run) for _, run in runs]
+
+    def _choose(
+        self, stages: Iterable[list[int]], folds: Any, prepared: Prepared, key: Any, progress: Progress | None
+    ) -> tuple[int, dict[str, Any]]:
+        unit = 1.0 if prepared.outputs is None else float(np.mean(prepared.outputs.scale**2))
+        curves: list[pd.DataFrame] = []
+
+        def curve(budgets: list[int]) -> pd.DataFrame:
+            for path in self._paths(budgets, prepared):
+                solver = self._solver(path[-1], prepared)
+                found = validation_curve(solver, prepared.data, key, path, folds, ticking(progress))
+                found[[name for name in found if "loss" in name]] *= unit
+                curves.append(found.assign(pruned_from=path[-1]))
+            return pd.concat(curves).query("budget in @budgets")
+
+        def while_gaining() -> Iterator[list[int]]:
+            # Larger networks cost far more, so they are tried only while size clearly still pays.
+            for stage in stages:
+                yield stage
+                if 2 * choose_budget([stage], lambda _: pd.concat(curves))[0] <= stage[-1]:
+                    return
+
+        return choose_budget(while_gaining(), curve)
+
+    def _train(self, budget: int, prepared: Prepared, key: Any, progress: Progress | None) -> Any:
+        if curve := getattr(self, "cv_results_", None):
+            # The model is made as those that were validated: by pruning from the top of its path.
+            row = list(curve["budget"]).index(budget)
+            top, kept = int(curve["pruned_from"][row]), int(curve["inputs"][row])
+            solver = self._solver(top, prepared)
+            pruned = top > budget and isinstance(solver, Development)
+            budgets = [top, *[budget] * _LAST_POLISHES] if pruned else [budget]
+        else:
+            solver, budgets = self._solver(budget, prepared), [budget]
+            kept = inputs_to_keep(solver, prepared.data, key, ticking(progress))
+        *_, network = networks(solver, prepared.data, key, budgets, kept, ticking(progress))
+        return network
+
+    def _model_scores(self, X: np.ndarray) -> np.ndarray:
+        # A saturated unit would hide an infinite cell, and an unused column any cell.
+        sound = np.isfinite(X.sum()) or np.isfinite(X).all()
+        return predict(self.model_, X) if sound else np.full(len(X), np.nan)
+
+
+class SparseNetClassifier(Classifier, _SparseNet):
+    """A neural classifier with exactly `budget` links, trained on the cross-entropy.
+
+    Of more than 32 inputs, it first screens out those that do not help on held-out rows.
+
+    Args:
+        budget: the feed-forward and span links. With a list or "auto", validation chooses it: the smallest
+            within one standard error of the best.
+        hidden: the width of each hidden layer. By default there is one, sized from the budget.
+        span: whether links may skip layers.
+        inhibition: whether hidden units inhibit their neighbours; by default as the solver has it.
+        activation: "sigmoid", "tanh" or "relu"; by default as the solver has it.
+        solver: "development" is `Development` (sigmoids with inhibition, in float64), and "minibatch" is
+            `MinibatchDilution` (plain ReLU units). "auto" takes the first unless the problem is too large.
+        class_weight: "balanced", or a weight for each label.
+        cv: a fold count or a splitter, for choosing the budget.
+        missing: "error" refuses missing cells; "median" fills them from the training rows.
+        random_state: seeds the first network and the folds.
+    """
+
+    def __init__(
+        self,
+        budget: Any = "auto",
+        *,
+        hidden: Any = None,
+        span: bool = True,
+        inhibition: bool | None = None,
+        activation: str | None = None,
+        solver: str = "auto",
+        class_weight: Any = None,
+        cv: Any = 5,
+        missing: str = "error",
+        random_state: Any = 0,
+    ) -> None:
+        self.budget = budget
+        self.hidden = hidden
+        self.span = span
+        self.inhibition = inhibition
+        self.activation = activation
+        self.solver = solver
+        self.class_weight = class_weight
+        self.cv = cv
+        self.missing = missing
+        self.random_state = random_state
+
+    def _loss_settings(self) -> dict[str, Any]:
+        return {"loss": "logistic", "classes": len(self.classes_)}
+
+
+class SparseNetRegressor(Regressor, _SparseNet):
+    """A neural regressor with exactly `budget` links. The arguments are those of `SparseNetClassifier`.
+
+    Several outputs share the network, and each counts in units of its own standard deviation.
+
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 5))
+    >>> model = SparseNetRegressor(budget=12).fit(X, X[:, 1] * X[:, 3])
+    >>> model.n_connections_, bool(model.score(X, X[:, 1] * X[:, 3]) > 0.999)
+    (12, True)
+    """
+
+    def __init__(
+        self,
+        budget: Any = "auto",
+        *,
+        hidden: Any = None,
+        span: bool = True,
+        inhibition: bool | None = None,
+        activation: str | None = None,
+        solver: str = "auto",
+        cv: Any = 5,
+        missing: str = "error",
+        random_state: Any = 0,
+    ) -> None:
+        self.budget = budget
+        self.hidden = hidden
+        self.span = span
+        self.inhibition = inhibition
+        self.activation = activation
+        self.solver = solver
+        self.cv = cv
+        self.missing = missing
+        self.random_state = random_state

@@ -1,0 +1,91 @@
+"""Networks for a table of any size, and their validation curve over a list of budgets."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxsparse.core.budget import bucket
+from jaxsparse.core.data import Data
+from jaxsparse.estimators.network_training import Tick, descend, on_columns, part_of, row_scores
+from jaxsparse.estimators.screening import MOST_UNSCREENED, count_inputs, rank_inputs, screened_width
+from jaxsparse.models.network import Network
+from jaxsparse.solvers.development import Development
+from jaxsparse.solvers.network_solver import NetworkSolver
+
+SMALL_ROWS = 256
+"""A table of this many rows takes no time at any size, so all such share a compilation."""
+
+_MOST_PADDED_CELLS, _MOST_CURVE_ROWS = 2**20, 2**15
+
+
+def inputs_to_keep(solver: NetworkSolver, data: Data, key: Array, tick: Tick) -> int:
+    """How many inputs the solver is to choose its links from."""
+    inputs = data.X.shape[1]
+    if not isinstance(solver, Development) or inputs <= MOST_UNSCREENED or solver.budget <= 1:
+        return inputs
+    return count_inputs(solver, data, key, tick)
+
+
+def networks(
+    solver: NetworkSolver, data: Data, key: Array, budgets: Sequence[int], kept: int, tick: Tick
+) -> Iterator[Network]:
+    """A network for each of the falling `budgets`, on the best `kept` inputs."""
+    rows, inputs = data.X.shape
+    if not isinstance(solver, Development):
+        return descend(solver, Data(*(part.astype(np.float32) for part in data)), key, budgets, tick)
+    if kept < inputs:
+        columns = rank_inputs(solver, data, key, part_of(tick, 0, 2))[:kept]
+        return on_columns(
+            solver, data, columns, screened_width(solver, inputs), key, budgets, part_of(tick, 1, 2)
+        )
+    width = inputs
+    if inputs > MOST_UNSCREENED:
+        width = max(inputs, screened_width(solver, inputs))
+    elif rows <= SMALL_ROWS:
+        width = MOST_UNSCREENED
+    elif inputs > 2 and rows * inputs <= _MOST_PADDED_CELLS:
+        width = bucket(inputs, steps=1)
+    return on_columns(solver, data, np.arange(inputs), width, key, budgets, tick)
+
+
+def validation_curve(
+    solver: NetworkSolver, data: Data, key: Array, budgets: Sequence[int], folds: Any, tick: Tick
+) -> pd.DataFrame:
+    """The columns of `Sweep.summary`, from one pruning path in each fold; `inputs` is the number kept.
+
+    `folds` holds pairs of training and validation row numbers. A tall table is judged by a sample.
+    """
+    rows = len(data.X)
+    weights = [[np.bincount(part, minlength=rows) * data.weight for part in fold] for fold in folds]
+    if rows > _MOST_CURVE_ROWS:
+        sample = np.random.default_rng(0).choice(rows, _MOST_CURVE_ROWS, replace=False)
+        data, weights = (
+            Data(*(part[sample] for part in data)),
+            [[part[sample] for part in fold] for fold in weights],
+        )
+    kept, falling = inputs_to_keep(solver, data, key, part_of(tick, 0, len(folds) + 1)), budgets[::-1]
+    records = []
+    for place, (train, validation) in enumerate(weights, start=1):
+        if not validation.any() or len(np.unique(data.y[train > 0])) < (2 if solver.n_classes else 1):
+            continue
+        part = data._replace(weight=train.astype(data.X.dtype))
+        path = networks(solver, part, key, falling, kept, part_of(tick, place, len(folds) + 1))
+        for budget, network in zip(falling, path, strict=True):
+            scores = row_scores(solver, network, data)
+            record = {"budget": budget, "train_loss": np.average(scores["loss"], weights=train)}
+            held_out = {
+                f"validation_{name}": np.average(row, weights=validation) for name, row in scores.items()
+            }
+            records.append(record | held_out)
+    if not records:
+        raise ValueError("no fold can be trained on; give a budget, or folds that each hold two classes")
+    by_budget = pd.DataFrame(records).groupby("budget")
+    runs = by_budget.size()
+    curve = {"runs": len(folds), "failed": len(folds) - runs, "inputs": kept}
+    for name, mean in by_budget.mean().items():
+        spread = by_budget[name].std().fillna(0)
+        curve |= {name: mean, f"{name}_std": spread, f"{name}_sem": spread / np.sqrt(runs)}
+    return pd.DataFrame(curve).reset_index()
