@@ -38,6 +38,8 @@ def top_masks(
         _HIGHEST - int(start) - _positions(score.shape) for start, score in zip(starts, scores, strict=False)
     ]
     all_fit = pool(cost) <= room
+    # Stored once: XLA may round a recomputed score differently, and the count would then be off.
+    scores = lax.optimization_barrier(list(scores))
     keys = []
     for index, (score, early) in enumerate(zip(scores, earliness, strict=True)):
         # Floats that are not negative have the order of their bits.

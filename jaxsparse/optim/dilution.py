@@ -7,20 +7,24 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxsparse.core.batching import when
-from jaxsparse.core.gates import double_well_slope
 from jaxsparse.core.status import Status
-from jaxsparse.optim.allowance import Allowance, Request
-from jaxsparse.optim.leaves import Leaves, Where, start_inner
+from jaxsparse.optim.gating import GATING, Gated, default_rate, move_gates, open_gates
+from jaxsparse.optim.leaves import Leaves, Where, is_placeholder, start_inner
 from jaxsparse.optim.patterns import Pattern, spread
-
-_GATING = 0.8  # the share of `steps` in which gates move
-_FALLING = 0.8  # the share of that in which their sum falls to the budget
-_OPEN = 1e-4  # a weight is not recovered from its parameter through a smaller gate
+from jaxsparse.optim.request import Request, check_rate
 
 
 class DiluteState(NamedTuple):
-    """The state of `dilute`."""
+    """The state of `dilute`. The trees are like the parameters.
+
+    Attributes:
+        step: The updates so far.
+        status: A `Status`: RUNNING, then CONVERGED once the mask is fixed, or BAD_BUDGET.
+        gates: In [0, 1], for each weight or group of weights; True for leaves that are not selected.
+        weights: What the gates multiplied when they last moved; None for leaves that are not selected.
+        shift: Where the next projection of the gates starts its search.
+        inner_state: The state of the wrapped optimiser.
+    """
 
     step: Array
     status: Array
@@ -40,104 +44,86 @@ def dilute(
     per_leaf: bool = False,
     pattern: Pattern | None = None,
     gate_rate: optax.ScalarOrSchedule | None = None,
+    boldness: ArrayLike = 1.0,
 ) -> optax.GradientTransformationExtraArgs:
-    """Wrap an optimiser so that it ends with exactly `budget` weights."""
+    """Wrap an optimiser so that training starts dense and ends with exactly `budget` weights.
+
+    Each weight gets a gate in [0, 1] that learns from the same gradient. The sum of the gates falls to the
+    budget while they are pushed to 0 or 1. In a chain, put this last: what follows could move a pruned weight.
+
+    Args:
+        optimizer: Any first-order optax optimiser. Extra arguments of `update` are passed on to it.
+        budget: The weights to keep over all selected leaves, or a list or tree with a count for each.
+        steps: The length of training, in updates. The mask is fixed after 80% of it.
+        sparsity: In the place of `budget`, the fraction of the selected weights to prune.
+        where: The leaves to prune: a tree of flags (or a prefix of one), or a function of a leaf's path, as
+            text such as `"layers/0/kernel"`, and the leaf. By default, those with two or more axes.
+        per_leaf: Keep the same fraction of each leaf. By default all leaves compete for the budget.
+        pattern: `Blocks`, `Units` or `NOfM`. By default single weights are pruned.
+        gate_rate: The gates' step size, or a schedule for it. The default follows the density and `steps`.
+        boldness: A factor on the gate rate, and the first setting to tune.
+
+    >>> opt = dilute(optax.sgd(0.1), budget=2, steps=1)
+    >>> params = jnp.array([[1.0, -4.0], [3.0, 2.0]])
+    >>> updates, state = opt.update(jnp.zeros((2, 2)), opt.init(params), params)
+    >>> optax.apply_updates(params, updates).tolist()
+    [[0.0, -4.0], [3.0, 0.0]]
+    """
     request = Request(budget, sparsity, steps, per_leaf, pattern)
+    check_rate("boldness", boldness)
+    if gate_rate is not None and not callable(gate_rate):
+        check_rate("gate_rate", gate_rate)
     inner = optax.with_extra_args_support(optimizer)
 
     def init(params: optax.Params) -> DiluteState:
+        step, status = jnp.int32(0), jnp.int32(Status.RUNNING)
+        if is_placeholder(params):
+            return DiluteState(step, status, params, params, jnp.zeros(1), inner.init(params))
         leaves = Leaves.choose(params, where)
-        allowance = Allowance(request, leaves)
-        first = _first_gate(allowance)
-        gates = [jnp.zeros_like(y) + first[i] for i, y in enumerate(allowance.means(leaves.weights))]
-        weights = [y / first[i] for i, y in enumerate(leaves.weights)]
+        gates, weights, shift = open_gates(request.over(leaves), leaves.weights)
+        inner_state = start_inner(inner, leaves.place(list(map(jnp.copy, weights)), leaves.trained_tree()))
         return DiluteState(
-            step=jnp.zeros((), jnp.int32),
-            status=jnp.int32(Status.RUNNING),
-            gates=leaves.place(gates, leaves.all_kept()),
-            weights=leaves.place(weights),
-            shift=jnp.zeros_like(first),
-            inner_state=start_inner(inner, leaves.place(weights, leaves.trained_tree())),
+            step, status, leaves.place(gates, leaves.all_kept()), leaves.place(weights), shift, inner_state
         )
 
     def update(
         updates: optax.Updates, state: DiluteState, params: optax.Params | None = None, **extra_args: Any
     ) -> tuple[optax.Updates, DiluteState]:
         leaves = Leaves.recall(params, state.gates, state.weights)
-        allowance = Allowance(request, leaves)
+        allowance = request.over(leaves)
         gradient_tree = leaves.gradient_tree(updates)
         grads, ys = leaves.pick(gradient_tree), leaves.weights
-        step = optax.safe_increment(state.step)
-        progress = step.astype(jnp.float32) / jnp.maximum(jnp.floor(_GATING * jnp.float32(request.steps)), 1)
-        gating = progress < 1
+        step, was_fixed = optax.safe_increment(state.step), state.status != Status.RUNNING
+        # Compared as integers: a quotient may be computed through a reciprocal, and miss 1.
+        length = request.steps_in(GATING)
+        fixed = was_fixed | (step >= length)
+        progress = jnp.where(fixed, 1, jnp.minimum(jnp.float32(step) / length, 1 - 1e-6))
+        if gate_rate is None:
+            rate = default_rate(allowance, progress, jnp.float32(request.steps))
+        else:
+            rate = gate_rate(state.step) if callable(gate_rate) else gate_rate
+        gated = Gated(leaves.pick(state.gates), leaves.pick(state.weights), state.shift)
+        gated = move_gates(allowance, gated, ys, grads, jnp.float32(rate * boldness), progress, was_fixed)
 
-        def anneal(carry: Any) -> Any:
-            gates, weights, shift = carry
-            weights = [
-                jnp.where(s > _OPEN, y / s, w)
-                for y, w, s in zip(ys, weights, map(spread, gates, allowance.shapes), strict=True)
-            ]
-            size, last = (
-                allowance.size.astype(jnp.float32),
-                jnp.maximum(allowance.budget, 1).astype(jnp.float32),
-            )
-            first = _first_gate(allowance) * size
-            count = first * (last / first) ** jnp.minimum(progress / _FALLING, 1)
-            slopes = allowance.means([g * w for g, w in zip(grads, weights, strict=True)])
-            squares = sum(
-                cost * jnp.sum(jnp.square(d)) for cost, d in zip(allowance.costs, slopes, strict=True)
-            )
-            scale = jnp.sqrt(squares / allowance.total(count)).astype(jnp.float32)
-            if gate_rate is None:
-                ratio = size.sum() / len(ys) if allowance.shared else size.sum()
-                rate = 0.1 * jnp.minimum(
-                    1, ratio / allowance.total(count) / jnp.sqrt(jnp.float32(request.steps))
-                )
-            else:
-                rate = jnp.float32(gate_rate(state.step) if callable(gate_rate) else gate_rate)
-            moved = [
-                s - rate * (jnp.where(scale > 0, d / scale, 0) + progress * double_well_slope(s))
-                for s, d in zip(gates, slopes, strict=True)
-            ]
-            gates, shift = allowance.project(moved, gates, count, shift)
-            return gates, weights, shift
-
-        def settle(gates: list[Array]) -> list[Array]:
-            sizes = allowance.means([jnp.abs(y) for y in ys])
-            scores = [s + 1e-3 * size / (1 + size) for s, size in zip(gates, sizes, strict=True)]
-            masks = allowance.keep(scores, allowance.budget)
-            return [mask.astype(s.dtype) for mask, s in zip(masks, gates, strict=True)]
-
-        gates, weights, shift = when(
-            gating, anneal, (leaves.pick(state.gates), leaves.pick(state.weights), state.shift)
-        )
-        gates = when(~gating & (state.status == Status.RUNNING), settle, gates)
-        wide = list(map(spread, gates, allowance.shapes))
-        current = [jnp.where(gating, w, y) for w, y in zip(weights, ys, strict=True)]
+        gates = list(map(spread, gated.gates, allowance.shapes))
+        weights = [jnp.where(fixed, y, w) for y, w in zip(ys, gated.weights, strict=True)]
         moves, inner_state = inner.update(
-            leaves.place([g * s for g, s in zip(grads, wide, strict=True)], gradient_tree),
+            leaves.place([g * s for g, s in zip(grads, gates, strict=True)], gradient_tree),
             state.inner_state,
-            leaves.place(current, leaves.trained_tree()),
+            leaves.place(weights, leaves.trained_tree()),
             **extra_args,
         )
         changes = [
             jnp.where(s > 0, s * move + (s * w - y), -y)
-            for s, w, y, move in zip(wide, current, ys, leaves.pick(moves), strict=True)
+            for s, w, y, move in zip(gates, weights, ys, leaves.pick(moves), strict=True)
         ]
-        status = jnp.where(
-            gating, Status.RUNNING, jnp.where(allowance.valid, Status.CONVERGED, Status.BAD_BUDGET)
-        )
         return leaves.update_tree(leaves.place(changes, moves)), DiluteState(
-            step,
-            status.astype(jnp.int32),
-            leaves.place(gates, state.gates),
-            leaves.place(weights),
-            shift,
-            inner_state,
+            step=step,
+            status=jnp.where(was_fixed, state.status, allowance.status(fixed)),
+            gates=leaves.place(gated.gates, state.gates),
+            weights=leaves.place(gated.weights),
+            shift=gated.shift,
+            inner_state=inner_state,
         )
 
     return optax.GradientTransformationExtraArgs(init, update)
-
-
-def _first_gate(allowance: Allowance) -> Array:
-    return jnp.maximum(0.5, allowance.budget / allowance.size).astype(jnp.float32)

@@ -16,6 +16,11 @@ def is_none(node: Any) -> bool:
     return node is None
 
 
+def is_placeholder(params: Any) -> bool:
+    """Whether this is the private marker with which `optax.tree_map_params` finds parameters in a state."""
+    return type(params).__name__ == "_ParamsPlaceholder"
+
+
 def path_name(path: jax.tree_util.KeyPath) -> str:
     """A leaf's path as text, such as `layers/0/kernel`."""
     # Flax NNX wraps each array in a variable at `init` but not at `update`.

@@ -1,0 +1,97 @@
+"""The gate rule of `dilute`. A parameter is y = s·w, a gate s times a weight w."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsparse.core.batching import when
+from jaxsparse.core.gates import double_well_slope
+from jaxsparse.optim.allowance import Allowance
+from jaxsparse.optim.patterns import spread
+
+GATING = 0.8  # the share of `steps` in which gates move
+_FALLING = 0.8  # the share of that in which their sum falls to the budget
+_FIRST_GATE = 0.5
+_OPEN = 1e-3  # a weight is not recovered from its parameter through a smaller gate
+
+
+class Gated(NamedTuple):
+    """Gates and weights of the selected leaves, and the shift of the last projection."""
+
+    gates: list[Array]
+    weights: list[Array]
+    shift: Array
+
+
+@jax.jit
+def open_gates(allowance: Allowance, params: list[Array]) -> Gated:
+    """Equal gates, and the weights that leave the parameters as they are."""
+    first = _first_gate(allowance)
+    gates = [jnp.zeros_like(y) + first[i] for i, y in enumerate(allowance.means(params))]
+    return Gated(gates, [y / first[i] for i, y in enumerate(params)], jnp.zeros_like(first))
+
+
+@jax.jit
+def default_rate(allowance: Allowance, progress: Array, steps: Array) -> Array:
+    """A rate that rises as the gates thin out, and is lower in a long run, where noise has time to add up."""
+    density = allowance.total(_count(allowance, progress)) / float(allowance.leaf_sizes.sum())
+    return 0.1 * jnp.minimum(1, 1 / (density * jnp.sqrt(steps)))
+
+
+@jax.jit
+def move_gates(
+    allowance: Allowance,
+    gated: Gated,
+    params: list[Array],
+    grads: list[Array],
+    rate: Array,
+    progress: Array,
+    fixed: Array,
+) -> Gated:
+    """One step while `progress` is below 1; then, unless they are `fixed` already, round the gates to a mask."""
+
+    def anneal(gated: Gated) -> Gated:
+        # The parameters are the truth: the user may have loaded or clipped them since the last update.
+        wide = map(spread, gated.gates, allowance.shapes)
+        weights = [
+            jnp.where(s > _OPEN, y / s, w) for y, w, s in zip(params, gated.weights, wide, strict=True)
+        ]
+        slopes = allowance.means([g * w for g, w in zip(grads, weights, strict=True)])
+        count = _count(allowance, progress)
+        # One scale for all gates: with a scale for each, as in Adam, this is no better than magnitude pruning.
+        squares = sum(cost * jnp.sum(d * d) for cost, d in zip(allowance.costs, slopes, strict=True))
+        gain = jax.lax.rsqrt(squares / allowance.total(count))
+        moved = [
+            s
+            - rate
+            * (jnp.where(jnp.isfinite(gain), gain * d, 0) + progress * double_well_slope(s)).astype(s.dtype)
+            for s, d in zip(gated.gates, slopes, strict=True)
+        ]
+        gates, shift = allowance.project(moved, gated.gates, count, gated.shift)
+        return Gated(gates, weights, shift)
+
+    def harden(gates: list[Array]) -> list[Array]:
+        sizes = allowance.means([jnp.abs(y) for y in params])
+        # Size decides between gates that are tied, or nearly.
+        masks = allowance.keep(
+            [s + 1e-3 * y / (1 + y) for s, y in zip(gates, sizes, strict=True)], allowance.budget
+        )
+        return [mask.astype(s.dtype) for mask, s in zip(masks, gates, strict=True)]
+
+    gated = when(progress < 1, anneal, gated)
+    return gated._replace(gates=when((progress >= 1) & ~fixed, harden, gated.gates))
+
+
+def _first_gate(allowance: Allowance) -> Array:
+    return jnp.maximum(_FIRST_GATE, allowance.budget / allowance.size).astype(jnp.float32)
+
+
+def _count(allowance: Allowance, progress: Array) -> Array:
+    """The sum of the gates, which falls geometrically to the budget."""
+    first, last = (
+        _first_gate(allowance) * allowance.size,
+        jnp.maximum(allowance.budget, 1).astype(jnp.float32),
+    )
+    return first * (last / first) ** jnp.minimum(progress / _FALLING, 1)
