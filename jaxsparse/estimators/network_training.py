@@ -17,7 +17,7 @@ from jaxsparse.models.network import Network
 from jaxsparse.run.loop import Progress
 from jaxsparse.solvers.network_solver import NetworkSolver
 
-Tick = Callable[[float], None]
+Tick = Callable[[float], None] | None
 """Called with the share of a job that is done."""
 
 
@@ -26,12 +26,18 @@ def _call(method: str, solver: NetworkSolver, *arguments: Any) -> Any:
         return getattr(solver, method)(*arguments)
 
 
-def _step(solver: NetworkSolver, problem: Any, state: Any, key: Array) -> Any:
-    return _call("step", solver, problem, state, jax.random.fold_in(key, state.round + 1))[0]
+@quick_jit
+def _advance(solver: NetworkSolver, problem: Any, state: Any, key: Array, until: int) -> Any:
+    def step(state: Any) -> Any:
+        return _call("step", solver, problem, state, jax.random.fold_in(key, state.round + 1))[0]
+
+    return jax.lax.while_loop(
+        lambda state: (state.status == Status.RUNNING) & (state.round < until), step, state
+    )
 
 
 _init, _resume, _finish = (quick_jit(functools.partial(_call, name)) for name in ("init", "resume", "finish"))
-_advance, _output_losses = quick_jit(_step), quick_jit(NetworkSolver.output_losses)
+_output_losses = quick_jit(NetworkSolver.output_losses)
 
 
 def descend(
@@ -42,32 +48,34 @@ def descend(
     The first is that of `js.fit`. The solver must have a `capacity`, so that one compilation serves them all.
     """
     problem, state = _init(dataclasses.replace(solver, budget=budgets[0]), data, key)
-    first_share = 1.0 if len(budgets) == 1 else 0.5
+    rounds, first_share = solver.max_iterations, 1.0 if len(budgets) == 1 else 0.5
     for place, budget in enumerate(budgets):
         solver = dataclasses.replace(solver, budget=budget)
         state = _resume(solver, state) if place else state
-        while int(state.status) == Status.RUNNING and (done := int(state.round)) < solver.max_iterations:
-            state = _advance(solver, problem, state, key)
-            if not place:
-                tick(first_share * done / solver.max_iterations)
+        if tick and not place:
+            for done in range(1, rounds):
+                state = jax.block_until_ready(_advance(solver, problem, state, key, done))
+                tick(first_share * done / rounds)
+        state = _advance(solver, problem, state, key, rounds)
         model, _, code = _finish(solver, problem, state)
         model = jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), model)
         finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model))
         status = Status(int(code)) if finite else Status.DIVERGED
         if not Status.usable(status):
             raise ValueError(f"training failed: {status.message}")
-        tick(first_share + (1 - first_share) * place / max(len(budgets) - 1, 1))
+        if tick:
+            tick(first_share + (1 - first_share) * place / max(len(budgets) - 1, 1))
         yield model
 
 
 def ticking(progress: Progress | None) -> Tick:
     """The tick that reports a job to `progress`, in hundredths."""
-    return lambda share: progress(round(100 * share), 100) if progress else None
+    return (lambda share: progress(round(100 * share), 100)) if progress else None
 
 
 def part_of(tick: Tick, place: int, parts: int) -> Tick:
     """The tick for one of several equal parts of a job."""
-    return lambda share: tick((place + share) / parts)
+    return (lambda share: tick((place + share) / parts)) if tick else None
 
 
 def on_columns(

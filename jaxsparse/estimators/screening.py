@@ -58,14 +58,15 @@ def count_inputs(solver: Development, data: Data, key: Array, tick: Tick) -> int
     share, losses = held_out / held_out.sum(), []
 
     def losses_with(part: Data, columns: np.ndarray) -> Any:
-        (network,) = on_columns(quick, part, columns, width, key, [solver.budget], lambda share: None)
+        (network,) = on_columns(quick, part, columns, width, key, [solver.budget], None)
         return row_scores(solver, network, part)["loss"]
 
     for place, count in enumerate(counts):
         losses.append(
             np.concatenate([losses_with(part, rank[:count]) for part, rank in zip(parts, ranks, strict=True)])
         )
-        tick(0.5 + (place + 1) / (2 * len(counts)))
+        if tick:
+            tick(0.5 + (place + 1) / (2 * len(counts)))
         best = int(np.argmin(losses @ share))
         if place - best >= _PATIENCE:
             break

@@ -22,7 +22,7 @@ class Course:
         pruning: rounds in which it falls to the budget, by the same fraction in each.
         polishing: the most rounds at the budget.
         iterations: Levenberg-Marquardt iterations in a round.
-        tolerance: a round ends at a step that gains less than this fraction, and at the budget so does the run.
+        tolerance: a round ends at a step that gains less than this fraction; at the budget, the run does.
     """
 
     settling: int = static(default=8)

@@ -118,7 +118,9 @@ class Development(NetworkSolver):
         data = as_data(data)
         rows, units = self._standardised(data)
         plan, order = self._working(units.architecture), _counted_first(rows.weight, key)
-        objective = TableObjective.of(*(part[order] for part in rows), logistic=self.loss == "logistic")
+        objective = TableObjective.of(
+            *(part[order] for part in rows), self.loss == "logistic", self._sizes(plan)[-1]
+        )
 
         links, varying = self.course.first_links(self._budget), jnp.abs(rows.X).max(0) > 0
         spans = jnp.minimum(jnp.where(links > 1, links // 3, links), self.span * varying.sum() * plan.outputs)

@@ -14,7 +14,7 @@ _RELIEF, _RETREAT, _TRIALS = 3.0, 4.0, 12
 
 
 class Linearisation(NamedTuple):
-    """For a residual r with Jacobian J: the loss r·r, Jᵀr, and JᵀJ."""
+    """For a residual r with Jacobian J: the loss r·r, Jᵀr, and JᵀJ. Its upper triangle is not read."""
 
     loss: Array
     gradient: Array

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxsparse.core.batching import any_run
@@ -17,6 +20,8 @@ from jaxsparse.solvers.objective import Objective, Pass, Slots
 
 T = TypeVar("T")
 BLOCK = 256
+_BAND, _MOST_BANDS = 60, 4
+_Sums = tuple[Array, Array, list[Array]]
 
 
 def row_losses(outputs: Array, targets: Array, logistic: bool) -> Array:
@@ -45,7 +50,8 @@ def _whitened(outputs: Array, targets: Array, logistic: bool, k: Array | int) ->
 class TableObjective(Objective):
     """Scaled rows in blocks: `inputs` is (blocks, inputs, rows), `targets` (blocks, outputs, rows).
 
-    Only the first `blocks` blocks count, and the others cost nothing.
+    Only the first `blocks` blocks count, and the others cost nothing. No network may use more than
+    `most_inputs` of the inputs.
     """
 
     inputs: Array
@@ -53,9 +59,10 @@ class TableObjective(Objective):
     weight: Array
     blocks: Array
     logistic: bool = static()
+    most_inputs: int = static()
 
     @classmethod
-    def of(cls, X: Array, targets: Array, weight: Array, logistic: bool) -> TableObjective:
+    def of(cls, X: Array, targets: Array, weight: Array, logistic: bool, most_inputs: int) -> TableObjective:
         rows, block = len(X), BLOCK
         count = -(-rows // block)
 
@@ -64,7 +71,9 @@ class TableObjective(Objective):
             return padded.reshape(count, block, -1).swapaxes(1, 2)
 
         blocks = jnp.max(jnp.where(weight > 0, jnp.arange(rows, dtype=jnp.int32), 0)) // block + 1
-        return cls(in_blocks(X), in_blocks(targets), in_blocks(weight[:, None])[:, 0], blocks, logistic)
+        return cls(
+            in_blocks(X), in_blocks(targets), in_blocks(weight[:, None])[:, 0], blocks, logistic, most_inputs
+        )
 
     @property
     def observations(self) -> Array:
@@ -83,37 +92,61 @@ class TableObjective(Objective):
             lambda carry: any_run(carry[0] < self.blocks), add_block, (jnp.int32(0), total)
         )[1]
 
+    def _narrowed(self, network: Network) -> tuple[Any, Network]:
+        """The inputs to read, and a network of them alone: on a wide table the cost then follows the links."""
+        plan = network.architecture
+        if plan.inputs <= self.most_inputs:
+            return slice(None), network
+        (columns,) = jnp.nonzero(network.used_inputs, size=self.most_inputs)
+        real = jnp.arange(self.most_inputs) < network.used_inputs.sum()
+        weights = jnp.concatenate([network.weights[columns] * real[:, None], network.weights[plan.inputs :]])
+        narrow = dataclasses.replace(plan, inputs=self.most_inputs)
+        return columns, dataclasses.replace(network, weights=weights, architecture=narrow)
+
     def loss(self, network: Network) -> Array:
+        columns, narrow = self._narrowed(network)
+
         def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
-            _, outputs = propagate(network.architecture, network.weights, network.bias[:, None], inputs)
+            _, outputs = propagate(narrow.architecture, narrow.weights, narrow.bias[:, None], inputs[columns])
             return total + weight @ row_losses(outputs, targets, self.logistic)
 
         return self._accumulate(add, jnp.zeros((), self.weight.dtype))
 
     def linearise(self, network: Network, slots: Slots) -> Linearisation:
-        def add(total: Linearisation, inputs: Array, targets: Array, weight: Array) -> Linearisation:
-            forward, root = Pass.of(network, inputs), jnp.sqrt(weight)
+        size, dtype = len(slots.active), self.weight.dtype
+        # JᵀJ is symmetric, so each band of its rows is worked out only as far as the diagonal.
+        edges = np.linspace(0, size, min(max(size // _BAND, 1), _MOST_BANDS) + 1)
+        bands = list(itertools.pairwise([*(8 * round(edge / 8) for edge in edges[:-1]), size]))
+        columns, narrow = self._narrowed(network)
+        if narrow is not network:
+            used, first = network.used_inputs, network.architecture.inputs
+            places = jnp.cumsum(used, dtype=jnp.int32)[jnp.minimum(slots.source, first - 1)] - 1
+            source = jnp.where(slots.source < first, places.clip(0), slots.source - first + self.most_inputs)
+            slots = slots._replace(source=source)
 
-            def add_output(k: Array | int, total: Linearisation) -> Linearisation:
+        def add(total: _Sums, inputs: Array, targets: Array, weight: Array) -> _Sums:
+            forward, root = Pass.of(narrow, inputs[columns]), jnp.sqrt(weight)
+
+            def add_output(k: Array | int, total: _Sums) -> _Sums:
                 direction, residual = _whitened(forward.outputs, targets, self.logistic, k)
-                part = Linearisation.of(root * residual, forward.jacobian(slots, root * direction))
-                return Linearisation(
-                    total.loss, total.gradient + part.gradient, total.curvature + part.curvature
+                jacobian = forward.jacobian(slots, root * direction)
+                products = [jacobian[start:stop] @ jacobian[:stop].T for start, stop in bands]
+                return (
+                    total[0],
+                    total[1] + jacobian @ (root * residual),
+                    list(map(jnp.add, total[2], products)),
                 )
 
-            total = total._replace(
-                loss=total.loss + weight @ row_losses(forward.outputs, targets, self.logistic)
-            )
-            return (
-                add_output(0, total)
-                if len(targets) == 1
-                else lax.fori_loop(0, len(targets), add_output, total)
-            )
+            total = total[0] + weight @ row_losses(forward.outputs, targets, self.logistic), *total[1:]
+            if len(targets) == 1:
+                return add_output(0, total)
+            total = lax.fori_loop(0, len(targets), add_output, total)
+            return total
 
-        shapes = (), slots.active.shape, 2 * slots.active.shape
-        return self._accumulate(
-            add, Linearisation(*(jnp.zeros(shape, self.weight.dtype) for shape in shapes))
-        )
+        blank = [jnp.zeros((stop - start, stop), dtype) for start, stop in bands]
+        loss, gradient, parts = self._accumulate(add, (jnp.zeros((), dtype), jnp.zeros(size, dtype), blank))
+        lower = jnp.concatenate([jnp.pad(part, ((0, 0), (0, size - part.shape[1]))) for part in parts])
+        return Linearisation(loss, gradient, lower)
 
     def link_scores(self, network: Network) -> Array:
         def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
