@@ -41,7 +41,8 @@ def _is_same(path: Path, source: str | Path) -> bool:
 
 def write_columns(out: Path | None, names: Sequence[str], columns: Sequence[Any]) -> None:
     """NumPy columns as UTF-8 CSV, to `out` or to standard output."""
-    if out is None or str(out) == "-":
+    # /dev/stdout may lead to a file that the shell is appending to, which must not be replaced.
+    if out is None or str(out) in ("-", "/dev/stdout"):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         write_csv(sys.stdout, names, columns)
