@@ -8,8 +8,8 @@ validation error is no higher than that model's. The dense models are scikit-lea
 They are handed standardised rows, so their scaling costs them nothing.
 
 FOLDER/classification (target `label`) and FOLDER/regression (target `target`) hold CSV tables: leukemia and
-prostate from the scikit-feature collection, and the others from the UCI Machine Learning Repository. The C
-sources stay in --work, where a second run finds them and trains nothing. It needs gcc and arm-none-eabi-gcc.
+prostate from the scikit-feature collection, and the others from the UCI Machine Learning Repository. The
+models stay in --work, where a second run finds them and trains nothing. It needs gcc and arm-none-eabi-gcc.
 """
 
 import argparse
@@ -147,7 +147,7 @@ def enter_sparse(kind: str, train: Rows, test: Rows, folder: Path, bar: float) -
             break
     model = estimator(min(errors, key=errors.__getitem__)).fit(*train)
     error = errors[model.budget_]
-    js.export_c(model, folder / "sparse.h")
+    js.save(model, folder / "sparse.safetensors")
     call = "float predict(const float *x) { float out; sparse_predict(x, &out); return out; }"
     (folder / "sparse.c").write_text(f'#include "sparse.h"\n{call}\n')
     title = f"jaxsparse, budget {model.budget_}{'' if error <= bar else ' (misses the bar)'}"
@@ -197,6 +197,7 @@ def main() -> None:
                 train, test = split(options.data, name)
                 bar = enter_dense(CASES[name], train, test, folder)
                 enter_sparse(CASES[name], train, test, folder, bar)
+            js.export_c(js.load(folder / "sparse.safetensors"), folder / "sparse.h")
             dense, sparse = (measure(folder, side, not options.no_times) for side in ("dense", "sparse"))
             gains = {"times smaller": "flash, bytes", "times faster": "ns"}
             sparse |= {gain: dense[cost] / sparse[cost] for gain, cost in gains.items() if cost in dense}

@@ -19,17 +19,26 @@ def export(
         Option("--name", metavar="NAME", help="What the C functions start with; by default the file's stem."),
     ] = None,
     double: Annotated[bool, Option("--double", help="Use double in the place of float.")] = False,
+    tolerance: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE",
+            help="The rounding error allowed, in standard deviations of the output; by default 1e-5. "
+            "A model that float cannot keep within it computes in double.",
+        ),
+    ] = None,
 ) -> None:
     """Write a saved model as a C header or as ONNX."""
     check_outputs([to], [model])
     suffix = to.suffix.lower()
+    precision = {"double": double} | ({} if tolerance is None else {"tolerance": tolerance})
     if suffix in (".h", ".hpp"):
-        jaxsparse.export_c(jaxsparse.load(model), to, name, double=double)
+        jaxsparse.export_c(jaxsparse.load(model), to, name, **precision)
         note(f"Wrote {to}. Its top comment says what goes in and what comes out.")
     elif suffix != ".onnx":
         raise ValueError(f"--to must name a file that ends in .h or .onnx, not {to}")
     elif name is not None:
         raise ValueError("--name is for a C header; ONNX has no use for it")
     else:
-        jaxsparse.export_onnx(jaxsparse.load(model), to, double=double)
+        jaxsparse.export_onnx(jaxsparse.load(model), to, **precision)
         note(f"Wrote {to}. Its doc string says what goes in and what comes out.")

@@ -14,12 +14,17 @@ from jaxsparse.io.c.layers import TANH_MULTIPLICATIONS
 from jaxsparse.io.c.predict import write_predict
 from jaxsparse.io.circuit import Circuit, circuit_of
 from jaxsparse.io.contract import headline, inputs_in_words, outputs_in_words
-from jaxsparse.io.folding import fold
+from jaxsparse.io.precision import TOLERANCE, fold_for_export
 from jaxsparse.io.tables.names import counted
 
 
 def export_c(
-    fitted: Any, path: str | os.PathLike[str], name: str | None = None, *, double: bool = False
+    fitted: Any,
+    path: str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    double: bool = False,
+    tolerance: float = TOLERANCE,
 ) -> None:
     """Write an estimator or a model as a header for C99 and C++ that needs no heap and only `math.h`.
 
@@ -30,7 +35,9 @@ def export_c(
         fitted: an estimator or a model.
         path: the header to write.
         name: what the functions and macros start with, as in `pump_predict`; by default the file's stem.
-        double: take, compute and give double in the place of float.
+        double: take and give double in the place of float.
+        tolerance: how far rounding may move the outputs, in their standard deviations. A model for which
+            float would exceed it in a trial, as one with slow feedback does, computes in double within.
 
     Raises:
         ValueError: where float is too coarse for a kept input, such as a timestamp.
@@ -38,8 +45,8 @@ def export_c(
     name = _name_from(Path(path).stem) if name is None else name
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier: a letter, then letters, digits or _; not {name!r}")
-    folded = fold(circuit_of(fitted), double)
-    circuit, code = folded.circuit, Code(name, folded.dtype)
+    folded = fold_for_export(circuit_of(fitted), double, tolerance)
+    circuit, code = folded.circuit, Code(name, folded.dtype, folded.port)
     sizes = {"INPUTS": len(circuit.columns) - circuit.fed_back, "OUTPUTS": len(circuit.outputs)}
     if circuit.kind == "narx":
         sizes["MAX_LAG"] = circuit.max_lag
@@ -61,7 +68,7 @@ def _name_from(stem: str) -> str:
 
 
 def _top_comment(circuit: Circuit, code: Code) -> list[str]:
-    name, real, narx = code.name, code.real, circuit.kind == "narx"
+    name, real, narx = code.name, code.port, circuit.kind == "narx"
     if narx:
         usage = [
             f"void {name}_init({name}_state *s, const {real} *u_init, const {real} *y_init)",
@@ -73,6 +80,10 @@ def _top_comment(circuit: Circuit, code: Code) -> list[str]:
         ]
     else:
         usage = [f"void {name}_predict(const {real} *x, {real} *out)"]
+    cautions = {
+        "It computes in double, since rounding in float would exceed the tolerance.": code.real != code.port,
+        "Do not compile with -ffast-math, which drops the test for NaN.": "filled" in code.helpers,
+    }
     return [
         f"{headline(circuit)}. Written by jaxsparse {jaxsparse.__version__}.",
         "",
@@ -82,7 +93,7 @@ def _top_comment(circuit: Circuit, code: Code) -> list[str]:
         *outputs_in_words(circuit, "y" if narx else "out", quoted),
         "",
         *_costs(circuit, code),
-        *(["Do not compile with -ffast-math, which drops the test for NaN."] * ("filled" in code.helpers)),
+        *(caution for caution, applies in cautions.items() if applies),
     ]
 
 
@@ -94,4 +105,4 @@ def _costs(circuit: Circuit, code: Code) -> list[str]:
     memory = f"{code.bytes} bytes of constants"
     if circuit.kind == "narx":
         memory += f", {(past_length(circuit) + 1) * code.dtype.itemsize} bytes of state"
-    return [f"Cost: {work} for each prediction; {memory}; no heap."]
+    return [f"Each prediction: {work}.", f"Memory: {memory}, no heap."]

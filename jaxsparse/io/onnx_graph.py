@@ -14,7 +14,8 @@ import jaxsparse
 from jaxsparse.core.files import atomic_write
 from jaxsparse.io.circuit import circuit_of
 from jaxsparse.io.contract import headline, inputs_in_words, outputs_in_words
-from jaxsparse.io.folding import Folded, fold
+from jaxsparse.io.folding import Folded
+from jaxsparse.io.precision import TOLERANCE, fold_for_export
 
 try:
     from onnx import helper, numpy_helper
@@ -25,7 +26,9 @@ except ModuleNotFoundError as error:
 _OPSET, _IR_VERSION = 17, 8
 
 
-def export_onnx(fitted: Any, path: str | os.PathLike[str], *, double: bool = False) -> None:
+def export_onnx(
+    fitted: Any, path: str | os.PathLike[str], *, double: bool = False, tolerance: float = TOLERANCE
+) -> None:
     """Write an estimator or a model as ONNX, with its scaling and without dead inputs and units.
 
     A table model takes `x`, (rows, columns), and gives `out`: what `decision_function` or a regressor's
@@ -35,12 +38,13 @@ def export_onnx(fitted: Any, path: str | os.PathLike[str], *, double: bool = Fal
     Args:
         fitted: an estimator or a model.
         path: the file to write.
-        double: take, compute and give float64 in the place of float32.
+        double: take and give float64 in the place of float32.
+        tolerance: as for `export_c`.
 
     Raises:
         ValueError: where float32 is too coarse for a kept input, such as a timestamp.
     """
-    folded = fold(circuit_of(fitted), double)
+    folded = fold_for_export(circuit_of(fitted), double, tolerance)
     circuit, narx = folded.circuit, folded.circuit.kind == "narx"
     words = [
         f"{headline(circuit)}.",
@@ -89,8 +93,11 @@ class _Graph:
         return name
 
     def port(self, name: str, *shape: int | str, dtype: Any = None) -> Any:
-        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype or self.dtype))
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype if dtype is None else dtype))
         return helper.make_tensor_value_info(name, kind, shape)
+
+    def cast(self, value: str, source: np.dtype[Any], target: np.dtype[Any]) -> str:
+        return value if source == target else self("Cast", value, to=helper.np_dtype_to_tensor_dtype(target))
 
     def finish(self, name: str, inputs: list[Any], outputs: list[Any]) -> Any:
         return helper.make_graph(self.nodes, name, inputs, outputs, self.constants)
@@ -109,15 +116,15 @@ def _layers(graph: _Graph, folded: Folded, sources: str) -> str:
 
 def _result(graph: _Graph, folded: Folded, values: str, name: str, rows: str) -> Any:
     shape = () if folded.circuit.flat else (len(folded.circuit.outputs),)
-    graph("Reshape", values, [-1, *shape], output=name)
-    return graph.port(name, rows, *shape)
+    graph("Reshape", graph.cast(values, folded.dtype, folded.port), [-1, *shape], output=name)
+    return graph.port(name, rows, *shape, dtype=folded.port)
 
 
 def _prediction(folded: Folded) -> Any:
     graph, inputs = _Graph(folded.dtype), folded.circuit.inputs
     read = np.array([each.column for each in inputs], int)
     columns = [folded.circuit.columns[index] for index in read]
-    cells = graph("Gather", "x", read, axis=1)
+    cells = graph.cast(graph("Gather", "x", read, axis=1), folded.port, folded.dtype)
     values = graph("Sub", cells, folded.centres[read])
     if any(filled := [column.fill is not None for column in columns]):
         values = graph("Where", graph("And", graph("IsNaN", values), filled), 0.0, values)
@@ -131,20 +138,22 @@ def _prediction(folded: Folded) -> Any:
         coded = graph("Where", known, found, np.where(filled, fills == texts, np.nan))
         values = graph("Where", is_text, coded, values)
     result = _result(graph, folded, _layers(graph, folded, values), "out", "rows")
-    return graph.finish("predict", [graph.port("x", "rows", len(folded.circuit.columns))], [result])
+    rows = graph.port("x", "rows", len(folded.circuit.columns), dtype=folded.port)
+    return graph.finish("predict", [rows], [result])
 
 
 def _simulation(folded: Folded) -> Any:
     graph, circuit = _Graph(folded.dtype), folded.circuit
     outputs, first = circuit.fed_back, circuit.max_lag
-    u = graph("Sub", "u", folded.centres[outputs:])
-    past = graph("Reshape", graph("Sub", "y_init", folded.centres[:outputs]), [-1])
+    u, y_init = (graph.cast(name, folded.port, folded.dtype) for name in ("u", "y_init"))
+    past = graph("Reshape", graph("Sub", y_init, folded.centres[:outputs]), [-1])
     steps = graph("Sub", graph("Gather", graph("Shape", "u"), 0), first)
-    body = _step(_Graph(folded.dtype, graph.counter), folded, u)
+    body = _step(_Graph(folded.dtype, graph.counter), folded, graph("Sub", u, folded.centres[outputs:]))
     graph.nodes.append(helper.make_node("Loop", [steps, graph.name(True), past], ["last", "run"], body=body))
     run = graph("Add", graph("Reshape", "run", [-1, outputs]), folded.centres[:outputs])
-    result = _result(graph, folded, graph("Concat", "y_init", run, axis=0), "y", "samples")
-    ports = [graph.port("u", "samples", len(circuit.columns) - outputs), graph.port("y_init", first, outputs)]
+    result = _result(graph, folded, graph("Concat", y_init, run, axis=0), "y", "samples")
+    shapes: dict[str, Any] = {"u": ("samples", len(circuit.columns) - outputs), "y_init": (first, outputs)}
+    ports = [graph.port(name, *shape, dtype=folded.port) for name, shape in shapes.items()]
     return graph.finish("simulate", ports, [result])
 
 

@@ -5,6 +5,8 @@ import dataclasses
 import json
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -69,8 +71,8 @@ def compiler(name, *arguments, folder):
 
 
 class C:
-    def __init__(self, fitted, folder, double=False):
-        js.export_c(fitted, folder / "pump.h", name="pump", double=double)
+    def __init__(self, fitted, folder, double=False, **settings):
+        js.export_c(fitted, folder / "pump.h", name="pump", double=double, **settings)
         (folder / "driver.c").write_text(DRIVER)
         self.real = np.float64 if double else np.float32
         options = ["-std=c99", "-O2", "-shared", "-fPIC", f"-DREAL={'double' if double else 'float'}"]
@@ -92,9 +94,9 @@ class C:
 
 
 class Onnx:
-    def __init__(self, fitted, folder, double=False):
+    def __init__(self, fitted, folder, double=False, **settings):
         onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-        js.export_onnx(fitted, folder / "pump.onnx", double=double)
+        js.export_onnx(fitted, folder / "pump.onnx", double=double, **settings)
         onnx.checker.check_model(folder / "pump.onnx", full_check=True)
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -110,7 +112,11 @@ class Onnx:
 
 @pytest.fixture(params=[C, Onnx])
 def exported(request, tmp_path):
-    return lambda fitted, **options: request.param(fitted, tmp_path, **options)
+    def export(fitted, **options):
+        # A library is loaded once for each path.
+        return request.param(fitted, Path(tempfile.mkdtemp(dir=tmp_path)), **options)
+
+    return export
 
 
 def assert_close(found, expected, share=1e-5):
@@ -150,6 +156,39 @@ def test_a_simulation_stays_on_track(exported, kind):
     assert_close(exported(model).simulate(u, y_init, expected), expected)
 
 
+def slow_lag(pole):
+    """Two equal poles, with a gain of 1 at rest."""
+    model, weights = handmade.narx(2, (1,), hidden=(), links=3), [2 * pole, -(pole**2), (1 - pole) ** 2]
+    plain = {"weights": np.c_[weights], "bias": np.zeros(1), "scaling": Scaling(np.zeros(3), np.ones(3))}
+    model = dataclasses.replace(model, network=dataclasses.replace(model.network, **plain))
+    return model.rescaled(
+        Scaling(np.array([5.0]), np.array([2.0])), Scaling(np.array([8.0]), np.array([10.0]))
+    )
+
+
+def test_slow_feedback_stays_on_track_where_float_would_drift(exported):
+    model, y_init = slow_lag(0.998), np.full((2, 1), 8.0)
+    u = 5 + 2 * np.sin(np.arange(10_000) / 900)[:, None]
+    expected = model.simulate(u, y_init)
+    assert_close(exported(model).simulate(u, y_init, expected), expected)
+    in_float = exported(model, tolerance=1e3).simulate(u, y_init, expected)
+    assert np.abs(in_float - expected).max() > 1e-3 * expected.std()
+
+
+def test_weights_that_cancel_are_computed_in_double(exported):
+    model = handmade.network(1, (2,), 1, 4, activation="tanh", span=False, inhibition=False)
+    weights = np.array([[1, 1.0001, 0], [0, 0, 1e4], [0, 0, -1e4]])
+    model = dataclasses.replace(model, weights=weights, bias=np.zeros(3), scaling=Scaling(*np.c_[[0.0, 1]]))
+    X = handmade.rows(model)
+    assert_close(exported(model).predict(X, X[:, 0]), model(X))
+
+
+@pytest.mark.parametrize("model", [slow_lag(0.5), DYNAMIC_MODELS["one channel"], *TABLE_MODELS.values()])
+def test_an_ordinary_model_needs_no_double(tmp_path, model):
+    js.export_c(model, tmp_path / "pump.h")
+    assert "double" not in (tmp_path / "pump.h").read_text()
+
+
 def test_onnx_simulates_no_step_at_all(tmp_path):
     model = DYNAMIC_MODELS["several channels"]
     u, y_init = recording(model, model.max_lag)
@@ -163,14 +202,14 @@ def test_observing_gives_one_step_predictions(tmp_path):
     assert_close(C(model, tmp_path).run(u, y, observe=True), model.predict(u, y))
 
 
-@pytest.mark.parametrize("numbers", [3, 36])
+@pytest.mark.parametrize(("numbers", "tolerance"), [(3, 1e-5), (36, 1e-5), (36, 1e-20)])
 @pytest.mark.parametrize("fill", [True, False])
-def test_texts_and_gaps_are_coded_as_in_python(exported, numbers, fill):
+def test_texts_and_gaps_are_coded_as_in_python(exported, numbers, tolerance, fill):
     frame, coding = handmade.table(numbers, fill)
     model = handmade.linear(len(coding.names), len(coding.names), (3,))
     fitted = handmade.on_table(model, frame, coding, ["a", "b", "c"])
     expected, X = fitted.decision_function(frame), handmade.as_numbers(frame, coding)
-    export = exported(fitted)
+    export = exported(fitted, tolerance=tolerance)
     assert_close(export.predict(X, expected), expected)
     X[:, 1] = np.resize([3, -1, 0.5, np.nan, 1e30], len(X))
     found = export.predict(X, expected)
@@ -199,7 +238,7 @@ def test_an_input_that_float_cannot_hold_needs_double(exported, tmp_path, mean, 
     fitted = with_column(mean, scale)
     with pytest.raises(ValueError, match=r"column 'time'.*double"):
         exported(fitted)
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("*/*"))
     X = handmade.rows(fitted.model_)
     assert_close(exported(fitted, double=True).predict(X, X[:, 0]), fitted.model_(X), 1e-8)
 
@@ -228,12 +267,15 @@ def test_the_headers_tanh_is_as_close_as_it_says(tmp_path):
     np.testing.assert_allclose(found, np.tanh(z.astype(float)), rtol=0, atol=4e-7)
 
 
-def all_headers(folder):
-    """A source file that calls every kind of model."""
+@pytest.fixture(scope="module")
+def all_headers(tmp_path_factory):
+    """A folder with a source file that calls every kind of model."""
+    folder = tmp_path_factory.mktemp("headers")
     frame, coding = handmade.table(36)
     fitted = [
         *TABLE_MODELS.values(),
         *DYNAMIC_MODELS.values(),
+        slow_lag(0.998),
         handmade.estimator(handmade.linear(8, 8, (8,)), handmade.ODD_NAMES, handmade.ODD_NAMES),
         handmade.on_table(handmade.linear(40, 40), frame, coding, handmade.ODD_NAMES[:2]),
     ]
@@ -247,6 +289,7 @@ def all_headers(folder):
             )
         lines += [f'#include "m{index}.h"', f"void call{index}(const float *x, float *y) {{ {call} }}"]
     (folder / "all.c").write_text("\n".join(lines) + "\n")
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -258,9 +301,8 @@ def all_headers(folder):
         "arm-none-eabi-gcc -std=c99 -Os -mthumb -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=hard",
     ],
 )
-def test_headers_compile_without_warnings_whatever_the_names(tmp_path, command):
-    all_headers(tmp_path)
-    compiler(*command.split(), *STRICT, "-c", "all.c", folder=tmp_path)
+def test_headers_compile_without_warnings_whatever_the_names(all_headers, command):
+    compiler(*command.split(), *STRICT, "-c", "all.c", folder=all_headers)
 
 
 def test_two_models_included_twice_in_two_files_link(tmp_path):
@@ -295,7 +337,8 @@ def test_the_top_comment_says_what_goes_in_and_comes_out(tmp_path):
     assert "1 = 'green'" in comment
     assert "log-odds of 'yes' against 'no'" in comment
     # Seven weights, one bias and three medians.
-    assert "7 multiplications for each prediction; 44 bytes" in comment
+    assert "7 multiplications." in comment
+    assert "44 bytes" in comment
 
 
 def test_onnx_names_its_columns_texts_and_classes(tmp_path):

@@ -228,3 +228,11 @@ def test_layers_and_lags_that_do_not_fit_are_noticed(path, change):
     record["model"] |= change
     with pytest.raises(ValueError, match="is damaged"):
         load_parts(record, tensors, path)
+
+
+def test_a_trained_estimator_keeps_every_attribute(path):
+    frame, _ = handmade.table()
+    fitted = js.SparseLinearClassifier(2, missing="median").fit(frame, frame["n0"] > 50)
+    loaded = reloaded(fitted, path)
+    assert vars(loaded).keys() == vars(fitted).keys()
+    np.testing.assert_array_equal(loaded.predict_proba(frame), fitted.predict_proba(frame))

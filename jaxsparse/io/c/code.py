@@ -24,11 +24,14 @@ def quoted(text: object) -> str:
 
 
 class Code:
-    """Lines of C, with the bytes of their constants and the operations of one pass through them."""
+    """Lines of C, with the bytes of their constants and the operations of one pass through them.
 
-    def __init__(self, name: str, dtype: np.dtype[Any]) -> None:
+    It computes in the type `real`, and takes and gives the type `port`.
+    """
+
+    def __init__(self, name: str, dtype: np.dtype[Any], port: np.dtype[Any]) -> None:
         self.name, self.dtype = name, dtype
-        self.real = "float" if dtype == np.float32 else "double"
+        self.real, self.port = ("float" if kind == np.float32 else "double" for kind in (dtype, port))
         self.lines: list[str] = []
         self.helpers: dict[str, str] = {}
         self.bytes = self.multiplications = self.tanhs = 0
@@ -52,6 +55,12 @@ class Code:
 
     def each(self, count: int | str) -> contextlib.AbstractContextManager[None]:
         return self.block(f"for (int i = 0; i < {count}; ++i)")
+
+    def taken(self, cell: str) -> str:
+        return cell if self.port == self.real else f"({self.real}){cell}"
+
+    def given(self, value: str) -> str:
+        return value if self.port == self.real else f"({self.port})({value})"
 
     def number(self, value: Any) -> str:
         """The shortest literal that gives this value back."""

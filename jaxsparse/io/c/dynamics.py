@@ -38,13 +38,13 @@ def past_length(circuit: Circuit) -> int:
 
 
 def write_dynamics(code: Code, folded: Folded) -> None:
-    circuit, name, real, macro = folded.circuit, code.name, code.real, code.name.upper()
+    circuit, name, macro, real, port = folded.circuit, code.name, code.name.upper(), code.real, code.port
     rings, fed, state = rings_of(circuit), circuit.fed_back, f"{name}_state *s"
 
     def store(channels: Iterable[int], array: str, row: str = "") -> None:
         read = [channel for channel in channels if channel in rings]
         for channel in read:
-            cell = f"{array}[{row}{channel if channel < fed else channel - fed}]"
+            cell = code.taken(f"{array}[{row}{channel if channel < fed else channel - fed}]")
             code.add(f"{rings[channel].at()} = {cell}{code.plus(-folded.centres[channel])};")
         if not read:
             code.add("(void)s;", f"(void){array};")
@@ -56,7 +56,7 @@ def write_dynamics(code: Code, folded: Folded) -> None:
         "    unsigned now;",
         f"}} {name}_state;",
         "",
-        f"static inline void {name}_init({state}, const {real} *u_init, const {real} *y_init)",
+        f"static inline void {name}_init({state}, const {port} *u_init, const {port} *y_init)",
     )
     with code.block():
         code.add(f"for (int i = 0; i < {past_length(circuit)}; ++i) s->past[i] = 0;", "s->now = 0;")
@@ -64,17 +64,18 @@ def write_dynamics(code: Code, folded: Folded) -> None:
             code.add("++s->now;")
             store(inputs, "u_init", f"i * {macro}_INPUTS + ")
             store(outputs, "y_init", f"i * {macro}_OUTPUTS + ")
-    code.add("", f"static inline void {name}_observe({state}, const {real} *y)")
+    code.add("", f"static inline void {name}_observe({state}, const {port} *y)")
     with code.block():
         store(outputs, "y")
-    code.add("", f"static inline void {name}_step({state}, const {real} *u, {real} *y)")
+    code.add("", f"static inline void {name}_step({state}, const {port} *u, {port} *y)")
     with code.block():
         code.add(f"{real} {f'v[{len(circuit.sources)}], ' if circuit.sources else ''}z[{fed}];", "++s->now;")
         store(inputs, "u")
         for slot, read in enumerate(circuit.inputs):
             code.add(f"v[{slot}] = {rings[read.column].at(read.lag)}; /* {quoted(read.name)} */")
-        write_layers(code, folded, "z")
+        write_layers(code, folded, lambda channel, value: f"z[{channel}] = {value};")
         for channel in outputs:
             if channel in rings:
                 code.add(f"{rings[channel].at()} = z[{channel}];")
-            code.add(f"y[{channel}] = z[{channel}]{code.plus(folded.centres[channel])};")
+            raw = f"z[{channel}]{code.plus(folded.centres[channel])}"
+            code.add(f"y[{channel}] = {code.given(raw)};")

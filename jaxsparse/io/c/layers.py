@@ -1,10 +1,15 @@
 """C for a circuit's layers. The array `v` holds the inputs that are read, and then the units."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jaxsparse.io.c.code import Code
 from jaxsparse.io.circuit import Layer
 from jaxsparse.io.folding import Folded
+
+Store = Callable[[int | str, str], str]
+"""From a unit's index and its value to the statement that keeps it."""
 
 MOST_UNROLLED = 32
 """Up to this many links or inputs are written out: quicker than a table with its loop, and little larger."""
@@ -27,17 +32,21 @@ static inline $real $name($real z)
 }"""
 
 
-def write_layers(code: Code, folded: Folded, result: str) -> None:
-    """Compute the units from the inputs in `v`, and the outputs into the array `result`."""
+def write_layers(code: Code, folded: Folded, output: Store) -> None:
+    """Compute the units from the inputs in `v`, and then the outputs."""
     for depth, layer in enumerate(folded.layers[:-1], start=1):
         code.add("", f"/* Hidden layer {depth}. */")
-        _write_sums(code, layer, "v", len(layer.weights))
-        _write_activation(code, layer, folded.relu)
+        _write_hidden(code, layer, folded.relu)
     code.add("", "/* Outputs. */")
-    _write_sums(code, folded.layers[-1], result, 0)
+    _write_sums(code, folded.layers[-1], output)
 
 
-def _write_sums(code: Code, layer: Layer, array: str, first: int) -> None:
+def _write_hidden(code: Code, layer: Layer, relu: bool) -> None:
+    _write_sums(code, layer, lambda unit, value: f"v[{len(layer.weights)} + {unit}] = {value};")
+    _write_activation(code, layer, relu)
+
+
+def _write_sums(code: Code, layer: Layer, store: Store) -> None:
     """The bias comes last: a large one would take digits from every term added after it."""
     by_unit = layer.weights.T
     links = int(np.count_nonzero(by_unit))
@@ -46,7 +55,7 @@ def _write_sums(code: Code, layer: Layer, array: str, first: int) -> None:
         for unit, (bias, weights) in enumerate(zip(layer.bias, by_unit, strict=True)):
             terms = [f"{code.plus(weights[source])} * v[{source}]" for source in np.flatnonzero(weights)]
             total = ("".join(terms) + code.plus(bias)).removeprefix(" + ").strip() or "0"
-            code.add_wrapped(f"{array}[{first + unit}] = {total};")
+            code.add_wrapped(store(unit, total))
         return
     with code.block():
         code.table("bias", layer.bias)
@@ -59,8 +68,7 @@ def _write_sums(code: Code, layer: Layer, array: str, first: int) -> None:
             loop = "for (; k < end[i]; ++k) sum += weight[k] * v[source[k]];"
         code.add("long k = 0;")
         with code.each(len(by_unit)):
-            unit_at = f"{first} + i" if first else "i"
-            code.add(f"{code.real} sum = 0;", loop, f"{array}[{unit_at}] = sum + bias[i];")
+            code.add(f"{code.real} sum = 0;", loop, store("i", "sum + bias[i]"))
 
 
 def _write_activation(code: Code, layer: Layer, relu: bool) -> None:

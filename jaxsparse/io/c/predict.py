@@ -24,11 +24,11 @@ static inline $real $name($real cell, $real text, $real texts, $real otherwise)
 
 def write_predict(code: Code, folded: Folded) -> None:
     sources = len(folded.circuit.sources)
-    code.add(f"static inline void {code.name}_predict(const {code.real} *x, {code.real} *out)")
+    code.add(f"static inline void {code.name}_predict(const {code.port} *x, {code.port} *out)")
     with code.block():
         code.add(f"{code.real} v[{sources}];" if sources else "(void)x;")
         _write_reads(code, folded)
-        write_layers(code, folded, "out")
+        write_layers(code, folded, lambda index, value: f"out[{index}] = {code.given(value)};")
 
 
 def _write_reads(code: Code, folded: Folded) -> None:
@@ -38,7 +38,7 @@ def _write_reads(code: Code, folded: Folded) -> None:
     if looped:
         read_columns = np.array([read.column for read in inputs])
         with code.block():
-            cell = f"x[{code.lookup('column', read_columns)}]"
+            cell = code.taken(f"x[{code.lookup('column', read_columns)}]")
             if folded.centres.any():
                 code.table("centre", folded.centres[read_columns])
                 cell += " - centre[i]"
@@ -53,7 +53,7 @@ def _filled(code: Code, cell: str, has_fill: bool) -> str:
 
 
 def _value(code: Code, folded: Folded, read: Input) -> str:
-    cell, column = f"x[{read.column}]", folded.circuit.columns[read.column]
+    cell, column = code.taken(f"x[{read.column}]"), folded.circuit.columns[read.column]
     if column.texts is None:
         return _filled(code, cell + code.plus(-folded.centres[read.column]), column.fill is not None)
     otherwise = f"({code.real})NAN" if column.fill is None else int(column.fill == read.text)
