@@ -10,6 +10,7 @@ _HOMES = {
     "Status": "core.status",
     "Linear": "models.linear",
     "Network": "models.network",
+    "Architecture": "models.architecture",
     "NARX": "models.narx",
     "Solver": "solvers.base",
     "AnnealedDilution": "solvers.annealed_dilution",
@@ -18,6 +19,8 @@ _HOMES = {
     "StaticDilution": "solvers.ho_kashyap",
     "DirectHoKashyap": "solvers.direct_ho_kashyap",
     "Development": "solvers.development",
+    "Course": "solvers.course",
+    "MinibatchDilution": "solvers.minibatch",
     "SelfOrganisingDevelopment": "solvers.self_organising",
     "Run": "run.loop",
     "fit": "run.loop",
@@ -35,7 +38,7 @@ _HOMES = {
 }
 _MODULES = ("datasets", "optim", "plots")
 
-__all__ = [*_HOMES, *_MODULES]  # noqa: PLE0604
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

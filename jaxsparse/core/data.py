@@ -60,8 +60,9 @@ def _weights_count(weight: Any) -> Any:
 
 def is_sound(data: Data) -> Array:
     """The value checks of `as_data`, for traced data."""
-    # 0·x is 0 for finite x alone, and a sum is far quicker on a CPU than a reduction over booleans.
-    return jnp.logical_and(sum(jnp.sum(part * 0) for part in data) == 0, _weights_count(data.weight))
+    # A sum is finite only if its terms are, and it needs no array of flags.
+    total = (data.X @ jnp.ones_like(data.X[0])).sum() + data.y.sum() + data.weight.sum()
+    return jnp.logical_and(jnp.isfinite(total), _weights_count(data.weight))
 
 
 def labels_fit(data: Data, classes: int) -> Any:

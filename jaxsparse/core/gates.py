@@ -1,7 +1,7 @@
 """Gates in [0, 1] that sum to a budget, and their rounding to a mask."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 
@@ -15,8 +15,11 @@ def double_well_slope(gates: Array) -> Array:
     return gates * (gates - 1) * (2 * gates - 1)
 
 
-def top_mask(scores: Array, count: ArrayLike) -> Array:
-    """True for exactly the `count` highest scores along the last axis; of equal scores the first wins."""
-    order = jnp.argsort(-scores, axis=-1, stable=True)
-    kept = jnp.broadcast_to(jnp.arange(scores.shape[-1]) < count, scores.shape)
+def top_mask(scores: Array, count: ArrayLike, most: int | None = None) -> Array:
+    """True for exactly the `count` highest scores along the last axis; of equal scores the first wins.
+
+    `most` is a bound on a traced count, which saves sorting all the scores.
+    """
+    _, order = lax.top_k(scores, min(most or scores.shape[-1], scores.shape[-1]))
+    kept = jnp.broadcast_to(jnp.arange(order.shape[-1]) < count, order.shape)
     return jnp.put_along_axis(jnp.zeros(scores.shape, bool), order, kept, axis=-1, inplace=False)

@@ -245,7 +245,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         return self.model_(X) if np.isfinite(X).all() else np.full(len(X), np.nan)
 
     def _scores(self, X: Any) -> np.ndarray:
-        # scikit-learn's checks cost more than the model, so a plain array meets them only if something is off.
+        # scikit-learn's checks cost more than the model, so a plain array meets them only on a fault.
         plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
         if plain and "model_" in vars(self) and self.coding_ is None and self.columns_ is None:  # noqa: SIM102
             if X.shape[1] == self.n_features_in_:

@@ -81,7 +81,11 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
 
     def _padded_width(self, inputs: int) -> int:
         # Groups are part of the compiled code, so padding would save nothing.
-        return bucket(inputs, smallest=32, steps=8) if self._input_groups() is None else inputs
+        if self._input_groups() is not None:
+            return inputs
+        width = bucket(inputs, smallest=32, steps=8)
+        # Rows that lie a power of two apart evict each other from the cache.
+        return width + 16 * (width % 128 == 0)
 
     def _to_raw(self, model: Linear, prepared: Prepared) -> Any:
         weights, mask, mean, scale = (

@@ -31,7 +31,7 @@ _LOSSES = {
     "squared": (losses.squared, 1e-3, 1.0),
 }
 _SLOTS_FOR_TRACED_BUDGET = 128
-_FEWEST_ANNEAL_STEPS = 8
+_FEWEST_ANNEAL_STEPS, _SMALL_CELLS = 8, 2**17
 
 
 class Problem(NamedTuple):
@@ -82,7 +82,7 @@ class AnnealedDilution(Solver):
         calibrate: rescale the scores of the margin loss to log-odds.
         r_start: the first penalty, for each row.
         r_end: the last penalty, for each row; below 1.
-        anneal_steps: the most annealing steps. Tables with far more rows than inputs need, and take, fewer.
+        anneal_steps: the most annealing steps. Large tables with plenty of rows need, and take, fewer.
         swap_rounds: the most rounds of swaps.
         capacity: the largest budget that the compiled code can hold. It defaults to `budget` rounded up, or
             to 128 where the solver is made from a traced budget.
@@ -170,8 +170,10 @@ class AnnealedDilution(Solver):
         inputs, dtype = data.X.shape[1], data.X.dtype
         targets, mean, scale = self._targets(data)
         allowed = jnp.ones(inputs, bool) if self.allowed is None else jnp.asarray(self.allowed)
-        # Gates pay where rows are scarce; elsewhere the swaps do as well for less.
-        steps = jnp.maximum(2 * self.anneal_steps * allowed.sum() / data.weight.sum(), _FEWEST_ANNEAL_STEPS)
+        # Gates pay where rows are scarce. Elsewhere the swaps do as well, and only a small table takes all steps.
+        rows, width = data.weight.sum(), allowed.sum()
+        share = jnp.maximum(width / (2 * rows), _SMALL_CELLS / (rows * width))
+        steps = jnp.maximum(share * self.anneal_steps, _FEWEST_ANNEAL_STEPS)
         steps = jnp.minimum(steps, self.anneal_steps).astype(jnp.int32)
         problem = Problem(Design.of(data, allowed), targets, mean, scale, allowed, steps)
 
@@ -249,14 +251,14 @@ class AnnealedDilution(Solver):
         loss, default_ridge, _ = _LOSSES[self.loss]
         ridge = jnp.asarray(default_ridge if self.ridge is None else self.ridge, problem.targets.dtype)
         objective = Objective(loss, problem.targets, problem.design.weight, ridge)
-        groups = Groups(self.groups, len(problem.design.columns))
+        groups = Groups(self.groups, len(problem.design.mean))
         forced = jnp.asarray(groups.holding(self.keep))
         allowed = groups.total(problem.allowed.astype(jnp.int32)) > 0
         return Search(problem.design, groups, objective, forced, allowed, self.slots)
 
     def _warm(self, problem: Problem, state: AnnealedState, start: Linear) -> AnnealedState:
         design, groups, objective, *_ = self._search(problem)
-        coef = jnp.asarray(start.coef, state.r.dtype).reshape(len(design.columns), -1).T
+        coef = jnp.asarray(start.coef, state.r.dtype).reshape(len(design.mean), -1).T
         centre = coef @ design.scaling.mean + jnp.ravel(start.intercept - problem.target_mean)
         y = coef * design.scaling.scale / problem.target_scale
         intercept = (centre / problem.target_scale).astype(y.dtype)
@@ -285,7 +287,7 @@ class AnnealedDilution(Solver):
         subset = when(
             rounding,
             lambda old: old._replace(
-                mask=top_mask(rank, self.budget), value=jnp.full_like(old.value, jnp.inf)
+                mask=top_mask(rank, self.budget, self.slots), value=jnp.full_like(old.value, jnp.inf)
             ),
             state.subset,
         )

@@ -36,7 +36,7 @@ class Solver(abc.ABC):
     """Whether a `vmap` should carry this solver's runs on the last axis; see `core.lanes`."""
 
     runs_in_lanes: ClassVar[int] = 16
-    """The fewest runs that keep a CPU's vector units busy; a sweep's chunks are no smaller, memory allowing."""
+    """The fewest runs that keep a CPU's vector units busy: the floor on a sweep's chunks."""
 
     @property
     @abc.abstractmethod

@@ -48,7 +48,7 @@ def test_a_loop_by_hand_agrees_with_fit_and_leaves_its_states_untouched(case):
     before = jax.tree.map(np.array, state)
     eager, _ = solver.step(problem, state, jax.random.fold_in(KEY, 1))
     chex.assert_trees_all_equal(state, before)
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(AttributeError):
         state.status = 1
 
     compiled_step = quick_jit(type(solver).step)

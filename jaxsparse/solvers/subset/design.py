@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -9,6 +12,31 @@ from jax import Array, lax
 from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import pytree
 from jaxsparse.core.scaling import Scaling
+
+_BLOCK_CELLS, _FEWEST_IN_BLOCK = 2**17, 64
+
+
+def _in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
+    """`function(table)`, which turns each row into an entry of its result's last axis, a few rows at a time.
+
+    What it makes on the way then stays in cache, where XLA would make whole copies of the table.
+    """
+    size = max(_BLOCK_CELLS // table.shape[1], _FEWEST_IN_BLOCK)
+    if len(table) <= 2 * size:
+        return function(table)
+
+    def fill(block: Array, result: Array) -> Array:
+        # Both slices are clamped alike, so the last block overlaps the one before it.
+        part = function(lax.dynamic_slice_in_dim(table, block * size, size))
+        return lax.dynamic_update_slice_in_dim(result, part, block * size, axis=-1)
+
+    blank = jnp.zeros(jax.eval_shape(function, table).shape, table.dtype)
+    filled: Array = lax.fori_loop(0, -(-len(table) // size), fill, blank)
+    return filled
+
+
+def _squares_times(columns: Array, values: Array) -> Array:
+    return _in_blocks(lambda block: jnp.inner(values, block**2), columns)
 
 
 @pytree
@@ -20,7 +48,6 @@ class Design:
     """
 
     columns: Array
-    squares: Array
     origin: Array
     mean: Array
     gain: Array
@@ -32,13 +59,12 @@ class Design:
         # Any typical value will do to keep an offset from eating digits: take the median of three rows.
         a, b, c = X[0], X[len(X) // 4], X[len(X) // 2]
         origin = jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
-        columns = X.T - origin[:, None]
-        squares = columns**2
+        columns = _in_blocks(lambda rows: (rows - origin).T, X)
         share = weight / weight.sum()
-        mean, mean_square = columns @ share, squares @ share
+        mean, mean_square = columns @ share, _squares_times(columns, share)
         variance = mean_square - mean**2
         varies = allowed & (variance > 256 * jnp.finfo(X.dtype).eps * mean_square)
-        return cls(columns, squares, origin, mean, jnp.where(varies, lax.rsqrt(variance), 0), weight)
+        return cls(columns, origin, mean, jnp.where(varies, lax.rsqrt(variance), 0), weight)
 
     @property
     def scaling(self) -> Scaling:
@@ -55,15 +81,18 @@ class Design:
 
     def energy(self, curvature: Array, products: Array) -> Array:
         """Σ curvature·x² for each input, given `products = correlate(curvature)`."""
-        about_origin = jnp.inner(curvature, self.squares) - curvature.sum(-1, keepdims=True) * self.mean**2
+        about_origin = (
+            _squares_times(self.columns, curvature) - curvature.sum(-1, keepdims=True) * self.mean**2
+        )
         return about_origin * self.gain**2 - 2 * self.mean * self.gain * products
 
     def gather(self, inputs: Array) -> Array:
         """A row of ones for the intercept, then these inputs. An index past the end gives zeros."""
         gain = self.gain.at[inputs].get(mode="fill", fill_value=0)
-        mean = self.mean.at[inputs].get(mode="clip")
-        chosen = (self.columns.at[inputs].get(mode="clip") - mean[:, None]) * gain[:, None]
-        return jnp.concatenate([jnp.ones_like(chosen[:1]), chosen])
+        offset = jnp.append(-1, self.mean.at[inputs].get(mode="clip") * gain)
+        # Any column stands in for the ones, at a gain of 0: joining rows on afterwards costs a slow copy.
+        chosen = self.columns.at[jnp.append(0, inputs)].get(mode="clip")
+        return chosen * jnp.append(0, gain)[:, None] - offset[:, None]
 
 
 class Groups:

@@ -6,13 +6,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsparse.core import losses
+from jaxsparse.core.batching import when
 from jaxsparse.core.pytree import select
 from jaxsparse.solvers.subset.design import Design, Groups
 from jaxsparse.solvers.subset.newton import Fit, Objective, refit
-from jaxsparse.solvers.subset.swaps import estimate_swaps
+from jaxsparse.solvers.subset.swaps import Swaps, estimate_swaps
 
 _TOLERANCE = 1e-5
-_MOST_AT_ONCE = 16
 
 
 class Subset(NamedTuple):
@@ -46,37 +46,42 @@ class Search(NamedTuple):
         weights = jnp.zeros_like(like.weights).at[:, inputs].set(fit.weights[:, 1:], mode="drop")
         return Subset(mask, weights, fit.weights[:, 0], fit.value)
 
-    def _scores(self, subset: Subset) -> Array:
-        return self.design.combine(subset.weights) + subset.intercept[:, None]
-
     def improve(self, subset: Subset, unfitted: Array, wanted: Array) -> tuple[Subset, Array]:
         """A subset with a lower objective, if one is found, and whether it was.
 
         The most promising swaps are first tried all at once, then fewer of them, then the best few alone.
         An `unfitted` subset is only refitted.
         """
-        scores, inputs = self._scores(subset), self._inputs(subset.mask)
+        scores, inputs = (
+            self.design.combine(subset.weights) + subset.intercept[:, None],
+            self._inputs(subset.mask),
+        )
         current = Fit(self._packed(subset, inputs), scores, subset.value)
         free = self.allowed & ~subset.mask
-        swaps = estimate_swaps(self.design, self.groups, self.objective, inputs, current, free, self.forced)
+        swaps = when(
+            ~unfitted & wanted,
+            lambda _: estimate_swaps(
+                self.design, self.groups, self.objective, inputs, current, free, self.forced
+            ),
+            Swaps.none(self.groups, scores.dtype),
+        )
         # The estimate is exact for single inputs under the squared loss; otherwise runners-up may do better.
         exact = self.objective.loss is losses.squared and self.groups.single
-        alone = min(1 if exact else 3 if self.groups.single else 6, self.groups.count)
-        joint_gains, joint = lax.top_k(swaps.together(), min(_MOST_AT_ONCE, self.groups.count))
-        single_gains, singles = lax.top_k(swaps.gain, alone)
+        alone = 1 if exact else 3 if self.groups.single else 6
         enough = _TOLERANCE * subset.value
-        n_singles = (single_gains > (enough if exact else -jnp.inf)).sum()
+        n_singles = (swaps.gain[:alone] > (enough if exact else -jnp.inf)).sum()
+        joint = swaps.compatible() & (swaps.gain > enough)
+        rank = joint.cumsum()
 
         def attempt(carry: tuple[Subset, Array, Array, Array]) -> tuple[Subset, Array, Array, Array]:
             _, _, at_once, tried = carry
-            jointly = jnp.zeros_like(subset.mask).at[joint].set(jnp.arange(len(joint)) < at_once)
-            chosen = jnp.where(at_once > 1, jointly, jnp.arange(len(jointly)) == singles[tried])
+            chosen = jnp.where(at_once > 1, joint & (rank <= at_once), jnp.arange(len(joint)) == tried)
             mask = swaps.apply(subset.mask, chosen & ~unfitted)
             inputs = self._inputs(mask)
             active, start = self.design.gather(inputs), self._packed(subset, inputs)
             fit = refit(self.objective, active, start, scores, _TOLERANCE, subset.value)
             # Swaps made together may overlap; they must gain at least half of what the best promises alone.
-            needed = jnp.where(at_once > 1, jnp.maximum(enough, single_gains[0] / 2), enough)
+            needed = jnp.where(at_once > 1, jnp.maximum(enough, swaps.gain[0] / 2), enough)
             better = unfitted | (fit.value < subset.value - needed)
             return self._unpacked(subset, mask, inputs, fit), better, at_once // 3, tried + (at_once <= 1)
 
@@ -84,7 +89,7 @@ class Search(NamedTuple):
             _, better, _, tried = carry
             return wanted & ~better & (unfitted | (tried < n_singles))
 
-        start = subset, jnp.array(False), (joint_gains > enough).sum(), jnp.int32(0)
+        start = subset, jnp.array(False), rank[-1], jnp.int32(0)
         found, better, _, _ = lax.while_loop(hopeful, attempt, start)
         return select(better, found, subset), better
 

@@ -1,6 +1,6 @@
 """Second-order estimates of what exchanging a kept group for another would gain."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,24 +9,28 @@ from jax.scipy.linalg import solve_triangular
 from jaxsparse.solvers.subset.design import Design, Groups
 from jaxsparse.solvers.subset.newton import Fit, Objective, hessian_factor
 
+_CANDIDATES = 64
+
 
 class Swaps(NamedTuple):
-    """For each group: the kept group that it would best replace, and the estimated fall in the objective."""
+    """The most promising swaps, best first: the group to add, the one to drop, and the estimated fall."""
 
-    replaces: Array
+    add: Array
+    drop: Array
     gain: Array
 
-    def together(self) -> Array:
-        """The gains of swaps that can be made at once, which is one for each kept group; −∞ for the rest."""
-        best = jnp.full_like(self.gain, -jnp.inf).at[self.replaces].max(self.gain)
-        index = jnp.arange(len(self.gain))
-        tied = jnp.where(self.gain == best[self.replaces], index, len(index))
-        first = jnp.full_like(index, len(index)).at[self.replaces].min(tied)
-        return jnp.where((first[self.replaces] == index) & (self.gain > 0), self.gain, -jnp.inf)
+    @classmethod
+    def none(cls, groups: Groups, dtype: Any) -> "Swaps":
+        nobody = jnp.zeros(min(_CANDIDATES, groups.count), jnp.int32)
+        return cls(nobody, nobody, jnp.full(len(nobody), -jnp.inf, dtype))
+
+    def compatible(self) -> Array:
+        """The swaps that can be made at once: the best one for each dropped group."""
+        return ~jnp.tril(self.drop[:, None] == self.drop, -1).any(1)
 
     def apply(self, mask: Array, chosen: Array) -> Array:
-        dropped = jnp.where(chosen, self.replaces, len(mask))
-        return mask.at[dropped].set(False, mode="drop") | chosen
+        groups = jnp.where(chosen, jnp.stack([self.add, self.drop]), len(mask))
+        return mask.at[groups].set(jnp.array([[True], [False]]), mode="drop")
 
 
 def estimate_swaps(
@@ -70,4 +74,5 @@ def estimate_swaps(
     added = ((gradient[:, None] - relief) ** 2 / (unexplained[:, None] + freed)).sum(0)
     gains = jnp.where(removable[:, None], (groups.total(added) - cost.sum(0)) / 2, -jnp.inf)
     best = gains.max(0)
-    return Swaps(owner[gains.argmax(0)], jnp.where(free & ~jnp.isnan(best), best, -jnp.inf))
+    gain, add = lax.top_k(jnp.where(free & ~jnp.isnan(best), best, -jnp.inf), min(_CANDIDATES, groups.count))
+    return Swaps(add, owner[gains[:, add].argmax(0)].astype(jnp.int32), gain)
