@@ -25,7 +25,7 @@ from jaxsparse.solvers.network_solver import NetworkSolver
 # Multiplications in one Levenberg-Marquardt iteration. Screening costs about four fits more.
 _MOST_WORK, _SCREENED_FITS = 1e10, 5
 _SMALL_CAPACITY = 32
-_STAGE_TOPS = (128, 256, 8192)
+_STAGE_TOPS = (32, 128, 256, 8192)
 _LAST_POLISHES = 4
 
 
@@ -86,10 +86,11 @@ class _SparseNet(SparseEstimator):
             return pd.concat(curves).query("budget in @budgets")
 
         def while_gaining() -> Iterator[list[int]]:
-            # Larger networks cost far more, so they are tried only while size clearly still pays.
+            # Large networks cost far more, so they are tried only while size clearly still pays.
             for stage in stages:
                 yield stage
-                if 2 * choose_budget([stage], lambda _: pd.concat(curves))[0] <= stage[-1]:
+                chosen, _ = choose_budget([stage], lambda _: pd.concat(curves))
+                if stage[-1] >= _STAGE_TOPS[1] and 2 * chosen <= stage[-1]:
                     return
 
         return choose_budget(while_gaining(), curve)

@@ -53,7 +53,9 @@ def count_inputs(solver: Development, data: Data, key: Array, tick: Tick) -> int
         rank_inputs(solver, part, key, part_of(tick, place, 2 * len(parts)))
         for place, part in enumerate(parts)
     ]
-    quick = dataclasses.replace(solver, course=dataclasses.replace(solver.course, iterations=2))
+    quick = dataclasses.replace(
+        solver, course=dataclasses.replace(solver.course, iterations=max(solver.course.iterations // 2, 1))
+    )
     held_out = np.concatenate([validation for _, validation in folds])
     share, losses = held_out / held_out.sum(), []
 

@@ -10,23 +10,24 @@ from jax import Array
 
 from jaxsparse.core.budget import bucket, check_budget
 from jaxsparse.core.data import Data, as_data
-from jaxsparse.core.pytree import is_traced, pytree, static
-from jaxsparse.core.shuffle import shuffled
+from jaxsparse.core.pytree import is_traced, pytree, select, static
 from jaxsparse.core.status import Status
 from jaxsparse.models.architecture import Architecture
+from jaxsparse.models.network import Network
 from jaxsparse.solvers.base import Result
 from jaxsparse.solvers.course import Course
 from jaxsparse.solvers.development_rule import Growth, develop
 from jaxsparse.solvers.network_solver import NetworkSolver, Record, Units
 from jaxsparse.solvers.rewiring import grow, pad
+from jaxsparse.solvers.sampling import counted_first, sample_rows, unevenness
 from jaxsparse.solvers.seedling import seedling, units_for
 from jaxsparse.solvers.table_objective import BLOCK, TableObjective
 
 _SLOTS_FOR_TRACED_BUDGET, _MOST_LINKS = 64, 4096
-# The shape is found on a sample of a tall table: at least this many rows, rows a link, and share of the rows.
-_SAMPLE_ROWS, _ROWS_A_LINK, _SAMPLE_SHARE = 2048, 30, 1 / 16
+# What a parameter must gain over a linear model, in units of twice the log-likelihood. AIC asks for 2.
+_CHANCE_GAIN = 4.0
 # The evidence is not asked before the units have found work: it would take them for noise.
-_UNJUDGED_ROUNDS, _FIRST_RIDGE, _RIDGE_RANGE, _BIAS_RIDGE = 3, 0.01, (1e-9, 1e4), 1e-6
+_UNJUDGED_ROUNDS, _FIRST_RIDGE, _RIDGE_RANGE, _BIAS_RIDGE = 4, 0.01, (1e-9, 1e4), 1e-6
 
 
 class Problem(NamedTuple):
@@ -35,13 +36,14 @@ class Problem(NamedTuple):
     objective: TableObjective
     units: Units
     sample: Array
-    first_links: Array
+    seedling: Network
 
 
 class DevelopmentState(NamedTuple):
     """`growth` holds the network of standardised data, and its ridge."""
 
     growth: Growth
+    linear_loss: Array
     round: Array
     status: Array
 
@@ -83,7 +85,7 @@ class Development(NetworkSolver):
     def __post_init__(self) -> None:
         super().__post_init__()
         known = _SLOTS_FOR_TRACED_BUDGET if is_traced(self.budget) else int(np.max(self.budget))
-        object.__setattr__(self, "slots", self.capacity or bucket(known, smallest=16, steps=4))
+        object.__setattr__(self, "slots", self.capacity or bucket(known, 16, steps=8 if known > 64 else 4))
 
     @property
     def max_iterations(self) -> int:
@@ -103,12 +105,9 @@ class Development(NetworkSolver):
 
     def work(self, data: Data) -> float:
         """Roughly the multiplications in one iteration on the thick network."""
-        plan, rows = self._working(self.architecture(data)), len(data.X)
-        size, sample = (
-            self._sizes(plan)[-1],
-            max(_SAMPLE_ROWS, _ROWS_A_LINK * self.slots, _SAMPLE_SHARE * rows),
-        )
-        return float(min(sample, rows) * plan.outputs + size) * size**2
+        plan = self._working(self.architecture(data))
+        size, rows = self._sizes(plan)[-1], sample_rows(np.float64(len(data.X)), np.float64(self.slots))
+        return float(rows * plan.outputs + size) * size**2
 
     def working_bytes(self, data: Data) -> int:
         size = self._sizes(self._working(self.architecture(data)))[-1]
@@ -117,7 +116,7 @@ class Development(NetworkSolver):
     def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, DevelopmentState]:
         data = as_data(data)
         rows, units = self._standardised(data)
-        plan, order = self._working(units.architecture), _counted_first(rows.weight, key)
+        plan, order = self._working(units.architecture), counted_first(rows.weight, key)
         objective = TableObjective.of(
             *(part[order] for part in rows), self.loss == "logistic", self._sizes(plan)[-1]
         )
@@ -129,38 +128,51 @@ class Development(NetworkSolver):
             relevance = jnp.abs(rows.X.T @ (rows.weight[:, None] * rows.y))
             scores = jnp.pad(relevance, ((0, plan.units), (plan.units, 0)), constant_values=-1)
             network = grow(network, scores, network.connections + spans, varying)
-        first = jnp.where(links > 1, network.connections, 0).astype(jnp.int32)
+        wanted = sample_rows(jnp.sum(rows.weight > 0), self._budget, unevenness(rows, self.n_classes))
+        sample = jnp.maximum(jnp.ceil(wanted / BLOCK - 1e-3), 1).astype(jnp.int32)
+
+        direct = (plan.source_layer[:, None] == 0) & (plan.target_layer > len(plan.hidden))
+        linear = Network(0 * network.weights, 0 * network.bias, network.mask & direct, network.scaling, plan)
+        growth = Growth.start(linear, _FIRST_RIDGE, varying)
         status = self._first_status(data, min(self.slots, plan.max_links))
-        state = DevelopmentState(Growth.start(network, _FIRST_RIDGE, varying), jnp.int32(0), status)
-        return Problem(objective, units, self._sample(rows), first), state
+        return Problem(objective, units, sample, network), DevelopmentState(
+            growth, growth.loss, jnp.int32(0), status
+        )
 
     def step(self, problem: Problem, state: DevelopmentState, key: Array) -> tuple[DevelopmentState, Record]:
-        course, before, done = self.course, state.growth, state.round + 1
-        # While polishing, the sample grows to the whole table.
-        every = problem.objective.blocks
-        along = jnp.clip((done - course.shaping) / max(course.polishing - 2, 1), 0, 1)
-        blocks = jnp.round(problem.sample * (every / problem.sample) ** along).astype(jnp.int32)
-        objective = dataclasses.replace(problem.objective, blocks=blocks)
-        count = before.network.connections
+        course, before, done, every = self.course, state.growth, state.round + 1, problem.objective.blocks
+        objective = dataclasses.replace(problem.objective, blocks=course.blocks(done, problem.sample, every))
+        count, polishing = before.network.connections, done > course.shaping
         # Only a resumed run has too many links while polishing. It loses them gently, and its clock waits.
-        surplus = (done > course.shaping) & (count > self._budget)
-        links = jnp.maximum(course.links(done, self._budget, problem.first_links), surplus * (7 * count // 8))
+        surplus = polishing & (count > self._budget)
+        links = course.links(done, self._budget, problem.seedling.connections * (self._budget > 1))
         growth = develop(
             objective,
             before,
-            links=links,
+            links=jnp.where(done == 1, count, jnp.maximum(links, surplus * (7 * count // 8))),
             budget=self._budget,
-            iterations=jnp.where(state.status == Status.RUNNING, course.iterations, 0),
+            iterations=jnp.where(state.status == Status.RUNNING, course.steps(self._budget), 0),
             sizes=self._sizes(before.network.architecture),
             ridge_range=self._ridge_range(done, before.ridge.dtype),
             tolerance=course.tolerance,
         )
-        steady = (done > course.shaping) & (count == growth.network.connections)
+        linear_loss = jnp.where(done == 1, growth.loss, state.linear_loss)
+        # The evidence cannot see that units were picked to fit noise. Those that gain no more over a linear
+        # model than chance would are shrunk until they do, or are gone.
+        idle = objective.gain(linear_loss, growth.loss) < _CHANCE_GAIN * growth.determined
+        idle &= (done > _UNJUDGED_ROUNDS) & (objective.blocks == problem.sample)
+        growth = growth._replace(ridge=growth.ridge.at[0].max(2 * idle * before.ridge[0]))
+        growth = select(done == 1, before._replace(network=problem.seedling, loss=growth.loss), growth)
+
+        steady = polishing & (count == growth.network.connections) & (objective.blocks == every)
         gained = before.loss - growth.loss > course.tolerance * growth.loss
-        converged = steady & (objective.blocks == every) & growth.stalled & ~gained
-        status = jnp.where(converged, Status.CONVERGED, state.status).astype(jnp.int32)
-        loss = growth.loss / objective.observations * (0.5 if self.n_classes else 1)
-        return DevelopmentState(growth, done - surplus, status), Record(loss, count.astype(jnp.int32))
+        status = jnp.where(steady & growth.stalled & ~gained, Status.CONVERGED, state.status).astype(
+            jnp.int32
+        )
+        loss = growth.loss / objective.observations / (2 if self.n_classes else 1)
+        return DevelopmentState(growth, linear_loss, done - surplus, status), Record(
+            loss, count.astype(jnp.int32)
+        )
 
     def finish(self, problem: Problem, state: DevelopmentState) -> Result:
         network = state.growth.network.widened(problem.units.architecture)
@@ -188,32 +200,11 @@ class Development(NetworkSolver):
     def _sizes(self, plan: Architecture) -> tuple[int, ...]:
         """The lengths of the parameter vector for a thin network and for a thick one."""
         peak = min(self.course.most_links(self.slots)[1] + 2 * len(plan.hidden), plan.max_links)
-        thick, thin = peak + plan.shape[1], 16 * round((1.3 * self.slots + plan.outputs) / 16)
+        thick, thin = peak + plan.shape[1], 8 * round((1.5 * self.slots + plan.outputs) / 8)
         return (thin, thick) if thick > max(64, 1.3 * thin) else (thick,)
-
-    def _sample(self, rows: Data) -> Array:
-        """The blocks to find the shape on. Uneven weights and rare classes call for more."""
-        count, weight = jnp.sum(rows.weight > 0), rows.weight
-        if self.n_classes:
-            member = (rows.y if self.classes > 2 else rows.y * jnp.array([-1, 1])) > 0
-            weight = weight * (member / jnp.maximum(weight @ member, 1e-9)).sum(1)
-        unevenness = count * jnp.sum(jnp.square(weight / weight.sum()))
-        wanted = jnp.maximum(_ROWS_A_LINK * self._budget, _SAMPLE_ROWS) * unevenness
-        sample = jnp.minimum(jnp.maximum(wanted, _SAMPLE_SHARE * count), count)
-        return jnp.maximum(jnp.ceil(sample / BLOCK - 1e-3), 1).astype(jnp.int32)
 
     def _ridge_range(self, done: Array, dtype: Any) -> tuple[Array, Array]:
         low, high = _RIDGE_RANGE[0], jnp.where(done > _UNJUDGED_ROUNDS, _RIDGE_RANGE[1], _FIRST_RIDGE)
         bounds = (low, high) if self.ridge is None else (self.ridge, self.ridge)
         low, high = (jnp.array([bound, bound, _BIAS_RIDGE], dtype) for bound in bounds)
         return low, high
-
-
-def _counted_first(weight: Array, key: Array) -> Array:
-    """An order of the rows with those of weight 0 last, and the others shuffled if a sample may be taken."""
-    counted, rows = weight > 0, jnp.arange(len(weight), dtype=jnp.int32)
-    rank = jnp.cumsum(counted, dtype=jnp.int32)
-    order = jnp.zeros_like(rows).at[jnp.where(counted, rank - 1, rank[-1] + rows - rank)].set(rows)
-    if len(weight) <= _SAMPLE_ROWS:
-        return order
-    return order[shuffled(key, rank[-1] * (rank[-1] > _SAMPLE_ROWS), len(weight))]

@@ -29,6 +29,7 @@ class Growth(NamedTuple):
         loss: the objective's loss after the last fit, before any pruning.
         stalled: whether that fit could gain no more.
         inputs: (inputs,) bool, those that may get links.
+        determined: how many parameters of the first kind the data, and not the ridge, has set.
     """
 
     network: Network
@@ -37,6 +38,7 @@ class Growth(NamedTuple):
     loss: Array
     stalled: Array
     inputs: Array
+    determined: Array
 
     @classmethod
     def start(cls, network: Network, ridge: ArrayLike = 0.01, inputs: Array | bool = True) -> Growth:
@@ -44,7 +46,7 @@ class Growth(NamedTuple):
         one = jnp.ones((), network.weights.dtype)
         strengths = jnp.broadcast_to(jnp.asarray(ridge, one.dtype), len(KINDS))
         usable = jnp.broadcast_to(inputs, network.architecture.inputs)
-        return cls(network, strengths, one, one * jnp.inf, jnp.bool_(False), usable)
+        return cls(network, strengths, one, one * jnp.inf, jnp.bool_(False), usable, 0 * one)
 
 
 def _kinds(plan: Architecture, slots: Slots) -> Array:
@@ -133,4 +135,4 @@ def develop(
         count > links, lambda net: pruner(net, slots, spread, links, budget, growth.inputs), network
     )
     damping = jnp.where(count == links, end.damping, jnp.maximum(end.damping, 1e-4))
-    return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs)
+    return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs, determined[0])

@@ -47,15 +47,18 @@ def _add(network: Network, scores: Array, places: Array | bool, links: ArrayLike
 
 def mend(network: Network, inputs: Array) -> Network:
     """Drop links on broken paths, or from unmarked `inputs`. A unit with no input goes into the biases."""
-    plan, mask = network.architecture, network.mask.at[: len(inputs)].multiply(inputs[:, None])
+    plan, mask = (
+        network.architecture,
+        network.mask & jnp.pad(inputs, (0, network.architecture.units), constant_values=True)[:, None],
+    )
     weights, bias = network.weights * mask, network.bias
     layers = [plan.source_layer[plan.inputs :] == layer + 1 for layer in range(len(plan.hidden))]
     for members in layers:
         constant = members & ~mask[:, : plan.units].any(0)
         bias += (constant * activate(bias[: plan.units], plan.activation)) @ weights[plan.inputs :]
-        mask = mask.at[plan.inputs :].multiply(~constant[:, None])
+        mask &= ~jnp.pad(constant, (plan.inputs, 0))[:, None]
     for members in reversed(layers):
-        mask = mask.at[:, : plan.units].multiply(~members | mask[plan.inputs :].any(1))
+        mask &= ~jnp.pad(members & ~mask[plan.inputs :].any(1), (0, plan.outputs))
     whole = dataclasses.replace(network, bias=bias, mask=mask)
     weights, bias = whole.masked()
     return dataclasses.replace(whole, weights=weights, bias=bias)

@@ -83,6 +83,10 @@ class TableObjective(Objective):
     def noise(self, loss: Array, parameters: Array) -> Array:
         return super().noise(self.observations if self.logistic else loss, parameters)
 
+    def gain(self, before: Array, after: Array) -> Array:
+        """Twice the rise in the log-likelihood, from one loss to another."""
+        return before - after if self.logistic else self.observations * jnp.log(before / after)
+
     def _accumulate(self, add: Callable[[T, Array, Array, Array], T], total: T) -> T:
         def add_block(carry: tuple[Array, T]) -> tuple[Array, T]:
             i, total = carry
@@ -93,7 +97,7 @@ class TableObjective(Objective):
         )[1]
 
     def _narrowed(self, network: Network) -> tuple[Any, Network]:
-        """The inputs to read, and a network of them alone: on a wide table the cost then follows the links."""
+        """The inputs to read, and a network of them alone, so that the cost follows the links."""
         plan = network.architecture
         if plan.inputs <= self.most_inputs:
             return slice(None), network
@@ -149,11 +153,15 @@ class TableObjective(Objective):
         return Linearisation(loss, gradient, lower)
 
     def link_scores(self, network: Network) -> Array:
+        """Each link's gradient, over its standard error."""
+
         def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
             forward = Pass.of(network, inputs)
-            slope = jax.grad(lambda outputs: weight @ row_losses(outputs, targets, self.logistic))(
+            slope = jax.grad(lambda outputs: row_losses(outputs, targets, self.logistic).sum())(
                 forward.outputs
             )
-            return total + forward.activity[:-1] @ forward.back(slope).T
+            source, drive = forward.activity[:-1], forward.back(slope)
+            return total + jnp.stack([source @ (weight * drive).T, source**2 @ (weight * drive**2).T])
 
-        return jnp.abs(self._accumulate(add, jnp.zeros_like(network.weights)))
+        gradient, spread = self._accumulate(add, jnp.zeros((2, *network.weights.shape), self.weight.dtype))
+        return jnp.where(spread > 0, jnp.abs(gradient) * lax.rsqrt(spread), 0)
