@@ -1,0 +1,33 @@
+from . import datasets as datasets
+from . import optim as optim
+from . import plots as plots
+from .core.status import Status as Status
+from .estimators.linear import SparseLinearClassifier as SparseLinearClassifier
+from .estimators.linear import SparseLinearRegressor as SparseLinearRegressor
+from .estimators.narx import SparseNARX as SparseNARX
+from .estimators.network import SparseNetClassifier as SparseNetClassifier
+from .estimators.network import SparseNetRegressor as SparseNetRegressor
+from .io.c_header import export_c as export_c
+from .io.model_file import save as save
+from .io.model_file import load as load
+from .io.onnx_graph import export_onnx as export_onnx
+from .models.architecture import Architecture as Architecture
+from .models.linear import Linear as Linear
+from .models.narx import NARX as NARX
+from .models.network import Network as Network
+from .run.loop import Run as Run
+from .run.loop import fit as fit
+from .run.results import Sweep as Sweep
+from .run.sweeps import sweep as sweep
+from .solvers.annealed_dilution import AnnealedDilution as AnnealedDilution
+from .solvers.base import Solver as Solver
+from .solvers.course import Course as Course
+from .solvers.development import Development as Development
+from .solvers.direct_ho_kashyap import DirectHoKashyap as DirectHoKashyap
+from .solvers.dynamic_dilution import DynamicDilution as DynamicDilution
+from .solvers.ho_kashyap import HoKashyap as HoKashyap
+from .solvers.ho_kashyap import StaticDilution as StaticDilution
+from .solvers.minibatch import MinibatchDilution as MinibatchDilution
+from .solvers.self_organising import SelfOrganisingDevelopment as SelfOrganisingDevelopment
+
+__version__: str

@@ -1,0 +1,33 @@
+site_name: jaxsparse
+theme: readthedocs
+exclude_docs: examples/__pycache__/
+nav:
+  - Which model: index.md
+  - Linear models: linear.md
+  - Networks: networks.md
+  - Pruning with optax: optax.md
+  - System identification: identification.md
+  - Sweeps: sweeps.md
+  - Plots: plots.md
+  - Command line: command-line.md
+  - Tables: tables.md
+  - Files and export: files.md
+  - Limits: limits.md
+  - Performance: performance.md
+  - The papers reproduced: reproduction.md
+  - Architecture: architecture.md
+  - API reference: api.md
+markdown_extensions: [tables, fenced_code]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
+validation:
+  anchors: warn
