@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -118,6 +118,8 @@ class SelfOrganisingDevelopment(Solver):
     inhibition: bool = static(default=True)
     optimiser: optax.GradientTransformation | None = static(default=None)
 
+    runs_in_lanes: ClassVar[int] = 64
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "hidden", layer_widths(self.hidden))
 
@@ -189,7 +191,7 @@ class SelfOrganisingDevelopment(Solver):
 
     def working_bytes(self, data: Data) -> int:
         units = sum(self.hidden) + data.X.shape[1]
-        return (len(data.X) * units + 8 * units**2 + 2 * self.epochs) * data.X.dtype.itemsize
+        return (2 * len(data.X) * units + 8 * units**2 + 2 * self.epochs) * data.X.dtype.itemsize
 
     @property
     def _optimiser(self) -> optax.GradientTransformation:

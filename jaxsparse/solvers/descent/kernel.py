@@ -16,7 +16,7 @@ from jaxsparse.solvers.descent.links import BIAS, Links
 
 T = TypeVar("T")
 
-_VECTOR, _SHORTEST_LOOP = 8, 32
+_VECTOR, _SHORTEST_LOOP = 8, 40
 
 
 class Samples(NamedTuple):

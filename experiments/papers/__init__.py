@@ -1,0 +1,1 @@
+"""Both papers, remade from sweeps over seeds: `python -m experiments.papers`."""
