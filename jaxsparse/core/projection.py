@@ -21,7 +21,7 @@ class Mass(NamedTuple):
 
 def mass(shifted: Array, axis: int | None = None) -> Mass:
     """The `Mass` of `clip(shifted, 0, 1)`."""
-    inside = ((shifted > 0) & (shifted < 1)).astype(shifted.dtype)
+    inside = jnp.clip(jnp.minimum(shifted, 1 - shifted) * 1e30, 0, 1)  # a CPU sums this faster than booleans
     return Mass(jnp.clip(shifted, 0, 1).sum(axis), inside.sum(axis))
 
 

@@ -21,7 +21,7 @@ from jaxsparse.optim.patterns import NOfM, Shape, group_means
 class Allowance:
     """A budget, laid over the selected leaves.
 
-    Leaves that compete for one count form a pool: all of them if `shared`, or else each alone. Vectors have an
+    Leaves that compete for one count form a pool: all if `shared`, or else each alone. Vectors have an
     item for each leaf, and count the weights of its whole pool.
 
     Attributes:
@@ -90,7 +90,8 @@ class Allowance:
             masses = [mass(leaf - shift[i]) for i, leaf in enumerate(moved)]
             return Mass(*(costs * jnp.stack(part).astype(shift.dtype) for part in zip(*masses, strict=True)))
 
-        shift, totals = find_shift(measure, count, shift, self.pool)
+        # The sum need not be exact: the next step projects again, and the final rounding counts.
+        shift, totals = find_shift(measure, count, shift, self.pool, tolerance=0.03)
         # A layer that closed would cut off every gradient, so its last gates wait where they are.
         starved = totals < costs / 2
         return [

@@ -208,7 +208,7 @@ def _forget_absent(inner: optax.GradientTransformation, state: Any, leaves: Leav
         for (path, zero), mask in zip(jax.tree.leaves_with_path(leaves.place(zeros)), kept, strict=True)
     }
 
-    def clear(path: jax.tree_util.KeyPath, old: Array, new: Array) -> Array:
+    def clear(path: tuple[Any, ...], old: Array, new: Array) -> Array:
         # A moment has its parameter's shape, and a path that ends in the parameter's.
         for start in range(len(path) + 1):
             shape, mask = by_path.get(path[start:], (None, False))

@@ -49,7 +49,7 @@ def dilute(
     """Wrap an optimiser so that training starts dense and ends with exactly `budget` weights.
 
     Each weight gets a gate in [0, 1] that learns from the same gradient. The sum of the gates falls to the
-    budget while they are pushed to 0 or 1. In a chain, put this last: what follows could move a pruned weight.
+    budget while they are pushed to 0 or 1. Put it last in a chain: a later step could move a pruned weight.
 
     Args:
         optimizer: Any first-order optax optimiser. Extra arguments of `update` are passed on to it.

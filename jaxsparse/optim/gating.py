@@ -1,15 +1,19 @@
 """The gate rule of `dilute`. A parameter is y = s·w, a gate s times a weight w."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsparse.core.batching import when
+from jaxsparse.core.batching import any_run
 from jaxsparse.core.gates import double_well_slope
+from jaxsparse.core.pytree import select
 from jaxsparse.optim.allowance import Allowance
 from jaxsparse.optim.patterns import spread
+
+T = TypeVar("T")
 
 GATING = 0.8  # the share of `steps` in which gates move
 _FALLING = 0.8  # the share of that in which their sum falls to the budget
@@ -50,7 +54,7 @@ def move_gates(
     progress: Array,
     fixed: Array,
 ) -> Gated:
-    """One step while `progress` is below 1; then, unless they are `fixed` already, round the gates to a mask."""
+    """One step while `progress` is below 1; then round the gates to a mask, unless it is `fixed` already."""
 
     def anneal(gated: Gated) -> Gated:
         # The parameters are the truth: the user may have loaded or clipped them since the last update.
@@ -60,8 +64,10 @@ def move_gates(
         ]
         slopes = allowance.means([g * w for g, w in zip(grads, weights, strict=True)])
         count = _count(allowance, progress)
-        # One scale for all gates: with a scale for each, as in Adam, this is no better than magnitude pruning.
-        squares = sum(cost * jnp.sum(d * d) for cost, d in zip(allowance.costs, slopes, strict=True))
+        # One scale for all gates: a scale for each, as in Adam, would hide which gates matter.
+        squares = sum(
+            cost * jnp.sum(jnp.clip(d * d, 0, 1e30)) for cost, d in zip(allowance.costs, slopes, strict=True)
+        )
         gain = jax.lax.rsqrt(squares / allowance.total(count))
         moved = [
             s
@@ -80,8 +86,18 @@ def move_gates(
         )
         return [mask.astype(s.dtype) for mask, s in zip(masks, gates, strict=True)]
 
-    gated = when(progress < 1, anneal, gated)
-    return gated._replace(gates=when((progress >= 1) & ~fixed, harden, gated.gates))
+    gated = _in_place_when(progress < 1, anneal, gated)
+    return gated._replace(gates=_in_place_when((progress >= 1) & ~fixed, harden, gated.gates))
+
+
+def _in_place_when(condition: Array, change: Callable[[T], T], value: T) -> T:
+    """`core.batching.when` as a loop of one trip or none: a branch would copy every array that it passes on."""
+
+    def once(carry: tuple[Array, T]) -> tuple[Array, T]:
+        return jnp.array(False), select(condition, change(carry[1]), carry[1])
+
+    result: T = jax.lax.while_loop(lambda carry: carry[0], once, (any_run(condition), value))[1]
+    return result
 
 
 def _first_gate(allowance: Allowance) -> Array:

@@ -21,7 +21,7 @@ def is_placeholder(params: Any) -> bool:
     return type(params).__name__ == "_ParamsPlaceholder"
 
 
-def path_name(path: jax.tree_util.KeyPath) -> str:
+def path_name(path: tuple[Any, ...]) -> str:
     """A leaf's path as text, such as `layers/0/kernel`."""
     # Flax NNX wraps each array in a variable at `init` but not at `update`.
     if path and path[-1] == jax.tree_util.GetAttrKey("value"):
@@ -43,11 +43,12 @@ class Leaves:
     """Flat parameters. Lists passed to and from the methods have an item for each selected leaf."""
 
     def __init__(self, params: Any, like: Any) -> None:
+        self.structure: Any
         paths, self.structure = jax.tree.flatten_with_path(like, is_leaf=is_none)
         self.names = [path_name(path) for path, _ in paths]
         # What was None at `init` stays out, so that `update` may be given a whole Equinox model.
         given = zip(self.structure.flatten_up_to(params), paths, strict=True)
-        self.given = [None if marker is None else leaf for leaf, (_, marker) in given]
+        self.given: list[Any] = [None if marker is None else leaf for leaf, (_, marker) in given]
         self.trained = [_widened(leaf) if _holds(leaf, jnp.inexact) else None for leaf in self.given]
         self.selected: list[int] = []
 

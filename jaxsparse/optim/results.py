@@ -79,7 +79,7 @@ def to_bcoo(params: optax.Params, state: optax.OptState) -> Any:
         path_name(path): mask for path, mask in jax.tree.leaves_with_path(_selected_masks(_find(state)))
     }
 
-    def convert(path: jax.tree_util.KeyPath, leaf: Any) -> Any:
+    def convert(path: tuple[Any, ...], leaf: Any) -> Any:
         mask = by_path.pop(path_name(path), None)
         if mask is None:
             return leaf

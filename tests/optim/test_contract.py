@@ -172,7 +172,8 @@ import jax, numpy as np, optax, jaxsparse as js
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 start = np.random.default_rng(0).normal(size=(8, 6)).astype("float32")
-for prune, kind in ((js.optim.dilute, AxisType.Auto), (js.optim.dilute, AxisType.Explicit), (js.optim.develop, AxisType.Explicit)):
+dilute, develop = js.optim.dilute, js.optim.develop
+for prune, kind in ((dilute, AxisType.Auto), (dilute, AxisType.Explicit), (develop, AxisType.Explicit)):
     mesh = jax.make_mesh((2,), ("rows",), (kind,))
     rows = NamedSharding(mesh, PartitionSpec("rows"))
     optimizer = prune(optax.adam(0.01), budget=9, steps=20)
