@@ -19,8 +19,10 @@ import jaxsparse
 from jaxsparse.cli import startup
 from jaxsparse.cli.export import export
 from jaxsparse.cli.fit import fit
+from jaxsparse.cli.identify import identify
 from jaxsparse.cli.predict import predict
 from jaxsparse.cli.show import show
+from jaxsparse.cli.simulate import simulate
 from jaxsparse.cli.sweep import sweep
 from jaxsparse.cli.terminal import note
 
@@ -98,7 +100,7 @@ def _program(
     """Train models with exactly the number of connections you ask for."""
 
 
-for _command in (fit, predict, sweep, show, export):
+for _command in (fit, predict, sweep, identify, simulate, show, export):
     app.command()(_guarded(_command))
 
 

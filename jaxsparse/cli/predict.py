@@ -38,11 +38,7 @@ def predict(
         raise ValueError(f"--proba needs a classifier, and {model} is not one")
     table = read(data, getattr(fitted, "columns_", None) or ())
     from jaxsparse.cli.problem import find_columns
-    from jaxsparse.io.tables.matching import with_blank_records
 
-    table = with_blank_records(table)
-    if len(table.blank_rows):
-        note(f"Blank rows get no prediction: {len(table.blank_rows):,}, from row {table.blank_rows[0]}.")
     copied = {name: table.cells(name).to_numpy() for name in find_columns(table, copy)}
     results = _predictions(fitted, _inputs(fitted, table), proba)
     write_columns(out, [*copied, *results], [*copied.values(), *results.values()])

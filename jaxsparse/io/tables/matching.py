@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from jaxsparse.io.tables.inputs import spelling
 from jaxsparse.io.tables.names import counted, listed
-from jaxsparse.io.tables.numbers import Kind
 from jaxsparse.io.tables.table import Table
 
 
@@ -23,27 +21,6 @@ def named_like(table: Table, layouts: Sequence[Sequence[str]]) -> Table:
     raise ValueError(
         f"{table.source} has {counted(len(table.names), 'column')} and no names to match them by; "
         f"the model can then take {widths}, in the order of training"
-    )
-
-
-def with_blank_records(table: Table) -> Table:
-    """`table` with its blank rows put back, if they may be records with every cell missing.
-
-    That is so where each column has gaps in other rows too, or there is one column. Else they are spacers.
-    """
-    width, blank = len(table.names), table.blank_rows
-    if not len(blank) or not (width == 1 or (table.kinds == Kind.GAP).any(0).all()):
-        return table
-    places = np.searchsorted(table.rows, blank)
-    order = np.insert(np.arange(len(table)), places, len(table))
-    cells = pa.chunked_array([*table.blocks, pa.array([""] * width)]).cast(pa.large_string())
-    return dataclasses.replace(
-        table,
-        rows=np.insert(table.rows, places, blank),
-        blank_rows=blank[:0],
-        values=np.insert(table.values, places, np.nan, axis=0),
-        kinds=np.insert(table.kinds, places, Kind.GAP, axis=0),
-        blocks=[cells.take((order[:, None] * width + np.arange(width)).ravel()).combine_chunks()],
     )
 
 

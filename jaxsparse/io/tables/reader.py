@@ -1,6 +1,7 @@
 """From a file to a `Table`."""
 
 import contextlib
+import dataclasses
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 
 from jaxsparse.io.tables.formats import WORKBOOK_SIGNATURES, Row, text_rows, workbook_rows
 from jaxsparse.io.tables.layout import lay_out
-from jaxsparse.io.tables.names import fold, listed, positional, tidy_names
+from jaxsparse.io.tables.names import counted, fold, listed, positional, tidy_names
 from jaxsparse.io.tables.numbers import Kind, parse, settle_marks
 from jaxsparse.io.tables.reading import Reading
 from jaxsparse.io.tables.source import STANDARD_INPUT, read_bytes
@@ -137,7 +138,29 @@ def _table(source: str, cells: _Cells, reading: Reading) -> Table:
     if header is None:
         log.info(f"No header was found: the columns are named by position, up to {positional(width - 1)}.")
     names = tidy_names((header or [""] * width)[:width])
-    rows, blank_rows = np.array(lines), np.array(blank, int)
-    return Table(
-        source, names, header is not None, rows, blank_rows, values[:, :width], kinds[:, :width], blocks
+    table = Table(
+        source, names, header is not None, np.array(lines), values[:, :width], kinds[:, :width], blocks
+    )
+    return _with_blank_rows(table, blank) if blank else table
+
+
+def _with_blank_rows(table: Table, blank: Sequence[int]) -> Table:
+    """Put back the rows whose cells are all empty, if they may be records with everything missing.
+
+    That is so where there is one column, or each has gaps in other rows too. Else they are spacers.
+    """
+    width = len(table.names)
+    if width > 1 and not (table.kinds == Kind.GAP).any(0).all():
+        if within := [line for line in blank if line < table.rows[-1]]:
+            log.info(f"Skipped {counted(len(within), 'row')} of empty cells, from row {within[0]}.")
+        return table
+    places = np.searchsorted(table.rows, blank)
+    order = np.insert(np.arange(len(table)), places, len(table))
+    cells = pa.chunked_array([*table.blocks, pa.array([""] * width)]).cast(pa.large_string())
+    return dataclasses.replace(
+        table,
+        rows=np.insert(table.rows, places, blank),
+        values=np.insert(table.values, places, np.nan, axis=0),
+        kinds=np.insert(table.kinds, places, Kind.GAP, axis=0),
+        blocks=[cells.take((order[:, None] * width + np.arange(width)).ravel()).combine_chunks()],
     )

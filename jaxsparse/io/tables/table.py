@@ -26,7 +26,6 @@ class Table:
         names: the columns' names; `column1`, `column2`… where the file gives none.
         has_header: whether the file names its columns.
         rows: (rows,), each row's number as an editor or a spreadsheet shows it.
-        blank_rows: the numbers of the rows, below the header, whose cells are all empty. They are left out.
         values: (rows, columns), NaN where a cell is no number.
         kinds: (rows, columns), each cell's `Kind`.
         blocks: the cells' text, row after row.
@@ -36,7 +35,6 @@ class Table:
     names: Sequence[str]
     has_header: bool
     rows: NDArray[np.int64]
-    blank_rows: NDArray[np.int64]
     values: NDArray[np.float64]
     kinds: NDArray[np.uint8]
     blocks: Sequence[pa.Array]
