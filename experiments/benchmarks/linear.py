@@ -2,8 +2,8 @@
 
     python -m experiments.benchmarks.linear [--data FOLDER] [--seeds 20] [--only recovery,optimum,tables]
 
-FOLDER/classification holds CSV tables whose target is `label`: sonar, ionosphere, spambase, madelon and isolet
-(UCI Machine Learning Repository), and leukemia and prostate (the scikit-feature collection).
+FOLDER/classification holds CSV tables whose target is `label`: sonar, ionosphere, spambase, madelon and
+isolet (UCI Machine Learning Repository), and leukemia and prostate (the scikit-feature collection).
 """
 
 import argparse

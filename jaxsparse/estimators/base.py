@@ -111,13 +111,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
                 budget = int(self.budget)
             else:
                 stages = self._ladder(prepared) if self._is_auto() else [self._budgets(self.budget, prepared)]
-                # A default of 5 folds should not refuse a table of 4 rows.
-                cv = (
-                    min(self.cv, np.count_nonzero(prepared.data.weight))
-                    if isinstance(self.cv, int)
-                    else self.cv
-                )
-                folds = self._folds(cv, prepared, key, groups)
+                folds = self._folds(prepared, key, groups)
                 budget, self.cv_results_ = self._choose(stages, folds, prepared, key, progress)
             self.model_ = self._to_raw(self._train(budget, prepared, key, progress), prepared)
         self.budget_ = budget
@@ -145,7 +139,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         )
         with prepared.precision():
             dealt = isinstance(self.cv, int) and groups is None
-            folds = self.cv if dealt else self._folds(self.cv, prepared, key, groups)
+            folds = self.cv if dealt else self._folds(prepared, key, groups)
             return self._sweep(
                 budgets, prepared, key, folds=folds, seeds=seeds, checkpoint=checkpoint, progress=progress
             )
@@ -189,9 +183,12 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
         )
 
-    def _folds(self, cv: Any, prepared: Prepared, key: Any, groups: Any) -> list[list[np.ndarray]]:
+    def _folds(self, prepared: Prepared, key: Any, groups: Any) -> list[list[np.ndarray]]:
         """The folds as row numbers, made before padding so that a splitter sees the user's rows alone."""
         y, weight = (np.asarray(part)[: prepared.rows] for part in prepared.data[1:])
+        cv = 5 if self.cv is None else self.cv
+        # A default of 5 folds should not refuse a table of 4 rows.
+        cv = min(cv, int(np.count_nonzero(weight))) if isinstance(cv, int) else cv
         counts = make_folds(cv, y, weight, prepared.outputs is None, key, groups)
         return [[np.repeat(np.arange(len(y)), part) for part in fold] for fold in counts]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsparse.core.compiling import quick_jit
@@ -73,19 +74,33 @@ def train(solver: Solver, data: Data, key: Array) -> Run:
     return _finish(task, _advance(task, carry, solver.max_iterations), data)
 
 
-_start_alone, _advance_alone, _finish_alone = quick_jit(_start), quick_jit(_advance), quick_jit(_finish)
+class Training:
+    """The loop in pieces, driven from the host: for progress reports, and for going on with other settings."""
 
+    _start, _advance, _finish = (staticmethod(quick_jit(piece)) for piece in (_start, _advance, _finish))
 
-def _train_in_blocks(solver: Solver, data: Data, key: Array, progress: Progress) -> Run:
-    total = solver.max_iterations
-    block = -(-total // _PROGRESS_BLOCKS)
-    progress(0, total)
-    task, carry = _start_alone(solver, data, key)
-    for done in range(0, total, block):
-        until = min(done + block, total)
-        carry = jax.block_until_ready(_advance_alone(task, carry, until))
-        progress(until, total)
-    return _finish_alone(task, carry, data)
+    def __init__(self, solver: Solver, data: Data, key: Array) -> None:
+        self.data = data
+        self.task, self.carry = self._start(solver, data, key)
+
+    def restart(self, solver: Solver, state: Any) -> None:
+        """Go on from `state` with a solver of the same static settings. The history starts anew."""
+        self.task = self.task._replace(solver=solver)
+        self.carry = self.carry._replace(state=state, iterations=np.int32(0), clock=np.int32(0))
+
+    def run(self, progress: Progress | None = None) -> Run:
+        """Step to the end."""
+        total = self.task.solver.max_iterations
+        block = -(-total // _PROGRESS_BLOCKS) if progress else total
+        for done in range(0, total, block):
+            if progress:
+                jax.block_until_ready(self.carry)
+                progress(done, total)
+            self.carry = self._advance(self.task, self.carry, min(done + block, total))
+        run: Run = jax.block_until_ready(self._finish(self.task, self.carry, self.data))
+        if progress:
+            progress(total, total)
+        return run
 
 
 def fit(
@@ -107,5 +122,5 @@ def fit(
     solver.check(rows)
     key = jax.random.key(0) if key is None else key
     if progress is not None:
-        return _train_in_blocks(solver, rows, key, progress)
+        return Training(solver, rows, key).run(progress)
     return train(solver, rows, key)

@@ -57,8 +57,11 @@ class AnnealedState:
 
 
 class AnnealedRecord(NamedTuple):
+    """`connections` counts the gates that are not shut. `s` is empty unless `record_gates` is set."""
+
     objective: Array
     r: Array
+    s: Array
     connections: Array
 
 
@@ -84,6 +87,7 @@ class AnnealedDilution(Solver):
         r_end: the last penalty, for each row; below 1.
         anneal_steps: the most annealing steps. Large tables with plenty of rows need, and take, fewer.
         swap_rounds: the most rounds of swaps.
+        record_gates: keep every gate in the history, which on a wide table is most of a run's memory.
         capacity: the largest budget that the compiled code can hold. It defaults to `budget` rounded up, or
             to 128 where the solver is made from a traced budget.
 
@@ -107,6 +111,7 @@ class AnnealedDilution(Solver):
     r_end: Any = 0.2
     anneal_steps: int = static(default=40)
     swap_rounds: int = static(default=200)
+    record_gates: bool = static(default=False)
     capacity: int | None = static(default=None)
     slots: int = static(init=False)
 
@@ -170,7 +175,7 @@ class AnnealedDilution(Solver):
         inputs, dtype = data.X.shape[1], data.X.dtype
         targets, mean, scale = self._targets(data)
         allowed = jnp.ones(inputs, bool) if self.allowed is None else jnp.asarray(self.allowed)
-        # Gates pay where rows are scarce. Elsewhere the swaps do as well, and only a small table takes all steps.
+        # Gates pay where rows are scarce. Elsewhere swaps do as well, so a large table takes few steps.
         rows, width = data.weight.sum(), allowed.sum()
         share = jnp.maximum(width / (2 * rows), _SMALL_CELLS / (rows * width))
         steps = jnp.maximum(share * self.anneal_steps, _FEWEST_ANNEAL_STEPS)
@@ -203,7 +208,8 @@ class AnnealedDilution(Solver):
         running = state.status == Status.RUNNING
         state = when(annealing, lambda state: self._anneal(problem, state), state)
         state = when(~annealing & running, lambda state: self._swap(problem, state), state)
-        record = AnnealedRecord(state.subset.value, state.r, (state.s > 0).sum(dtype=jnp.int32))
+        gates = state.s if self.record_gates else state.s[:0]
+        record = AnnealedRecord(state.subset.value, state.r, gates, (state.s > 0).sum(dtype=jnp.int32))
         return replace(state, iteration=state.iteration + 1), record
 
     def finish(self, problem: Problem, state: AnnealedState) -> Result:

@@ -11,6 +11,7 @@ import pytest
 import jaxsparse as js
 from jaxsparse.core.compiling import quick_jit
 
+SHORT = js.Course(settling=3, growing=1, pruning=3, cycles=0, polishing=3, iterations=2)
 # Each solver, with other values for settings that must not compile anew.
 CASES = {
     "dynamic": lambda: (js.DynamicDilution(3, epochs=8), {"budget": 2, "weight_rate": 0.03}),
@@ -19,7 +20,7 @@ CASES = {
     "static": lambda: (js.StaticDilution(3, epochs=8), {"budget": 2, "margin_rate": 0.2}),
     "annealed": lambda: (js.AnnealedDilution(2), {"budget": 1, "r_end": 0.3}),
     "self-organising": lambda: (js.SelfOrganisingDevelopment((8,), epochs=8, density=0.6), {"rate": 0.1}),
-    "development": lambda: (js.Development(6, hidden=(4,)), {"budget": 5}),
+    "development": lambda: (js.Development(6, course=SHORT), {"budget": 5, "rewiring": 0.3}),
 }
 KEY = jax.random.key(7)
 

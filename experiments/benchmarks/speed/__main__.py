@@ -2,8 +2,8 @@
 
     python -m experiments.benchmarks.speed [--data FOLDER] [--only PATTERN] [--ours-only]
 
-FOLDER holds regression/ and sysid/, as the network and identification benchmarks describe them. Each side runs
-in a new process with no compilation cache. "first" includes compilation, and "warm" is the median after it.
+FOLDER holds regression/ and sysid/, as the network and identification benchmarks describe them. Each side
+runs in a new process with no compilation cache. "first" includes compilation; "warm" is the median after it.
 """
 
 import argparse
