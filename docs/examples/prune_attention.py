@@ -13,7 +13,7 @@ optimizer = js.optim.dilute(
     optax.adamw(2e-2),
     steps=STEPS,
     pattern=js.optim.NOfM(2, 4),
-    where=lambda path, leaf: path in ("qkv", "out"),  # the embeddings stay dense
+    where=lambda path, leaf: path[0].key in ("qkv", "out"),  # the embeddings stay dense
 )
 
 

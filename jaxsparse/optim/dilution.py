@@ -56,8 +56,8 @@ def dilute(
         budget: The weights to keep over all selected leaves, or a list or tree with a count for each.
         steps: The length of training, in updates. The mask is fixed after 80% of it.
         sparsity: In the place of `budget`, the fraction of the selected weights to prune.
-        where: The leaves to prune: a tree of flags (or a prefix of one), or a function of a leaf's path, as
-            text such as `"layers/0/kernel"`, and the leaf. By default, those with two or more axes.
+        where: The leaves to prune: a tree of flags (or a prefix of one), or a function of path and leaf,
+            as in `jax.tree.map_with_path`. By default, those with two or more axes.
         per_leaf: Keep the same fraction of each leaf. By default all leaves compete for the budget.
         pattern: `Blocks`, `Units` or `NOfM`. By default single weights are pruned.
         gate_rate: The gates' step size, or a schedule for it. The default follows the density and `steps`.

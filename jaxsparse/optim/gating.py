@@ -56,15 +56,18 @@ def move_gates(
 ) -> Gated:
     """One step while `progress` is below 1; then round the gates to a mask, unless it is `fixed` already."""
 
+    moving, hardening = progress < 1, (progress >= 1) & ~fixed
+
     def anneal(gated: Gated) -> Gated:
         # The parameters are the truth: the user may have loaded or clipped them since the last update.
-        wide = map(spread, gated.gates, allowance.shapes)
-        weights = [
-            jnp.where(s > _OPEN, y / s, w) for y, w, s in zip(params, gated.weights, wide, strict=True)
-        ]
+        weights = []
+        for y, w, s in zip(params, gated.weights, map(spread, gated.gates, allowance.shapes), strict=True):
+            recover = moving & (s > _OPEN)
+            weights.append(jnp.where(recover, y, w) / jnp.where(recover, s, 1))
         slopes = allowance.means([g * w for g, w in zip(grads, weights, strict=True)])
         count = _count(allowance, progress)
         # One scale for all gates: a scale for each, as in Adam, would hide which gates matter.
+        # The clip keeps each square finite, and XLA sums it faster on a CPU.
         squares = sum(
             cost * jnp.sum(jnp.clip(d * d, 0, 1e30)) for cost, d in zip(allowance.costs, slopes, strict=True)
         )
@@ -75,7 +78,8 @@ def move_gates(
             * (jnp.where(jnp.isfinite(gain), gain * d, 0) + progress * double_well_slope(s)).astype(s.dtype)
             for s, d in zip(gated.gates, slopes, strict=True)
         ]
-        gates, shift = allowance.project(moved, gated.gates, count, gated.shift)
+        projected = allowance.project(moved, gated.gates, count, gated.shift)
+        gates, shift = select(moving, projected, (gated.gates, gated.shift))
         return Gated(gates, weights, shift)
 
     def harden(gates: list[Array]) -> list[Array]:
@@ -84,17 +88,17 @@ def move_gates(
         masks = allowance.keep(
             [s + 1e-3 * y / (1 + y) for s, y in zip(gates, sizes, strict=True)], allowance.budget
         )
-        return [mask.astype(s.dtype) for mask, s in zip(masks, gates, strict=True)]
+        return [jnp.where(hardening, mask, s) for mask, s in zip(masks, gates, strict=True)]
 
-    gated = _in_place_when(progress < 1, anneal, gated)
-    return gated._replace(gates=_in_place_when((progress >= 1) & ~fixed, harden, gated.gates))
+    gated = _if_any_run(moving, anneal, gated)
+    return gated._replace(gates=_if_any_run(hardening, harden, gated.gates))
 
 
-def _in_place_when(condition: Array, change: Callable[[T], T], value: T) -> T:
-    """`core.batching.when` as a loop of one trip or none: a branch would copy every array that it passes on."""
+def _if_any_run(condition: Array, change: Callable[[T], T], value: T) -> T:
+    """`change(value)` if any run of a `vmap` needs it. A loop, since a branch would copy the arrays."""
 
     def once(carry: tuple[Array, T]) -> tuple[Array, T]:
-        return jnp.array(False), select(condition, change(carry[1]), carry[1])
+        return jnp.array(False), change(carry[1])
 
     result: T = jax.lax.while_loop(lambda carry: carry[0], once, (any_run(condition), value))[1]
     return result

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-Where = Callable[[str, Array], bool] | Any
+Where = Callable[[tuple[Any, ...], Array], bool] | Any
 _LINE_SEARCHES = (optax.ScaleByZoomLinesearchState, optax.ScaleByBacktrackingLinesearchState)
 
 
@@ -45,7 +45,7 @@ class Leaves:
     def __init__(self, params: Any, like: Any) -> None:
         self.structure: Any
         paths, self.structure = jax.tree.flatten_with_path(like, is_leaf=is_none)
-        self.names = [path_name(path) for path, _ in paths]
+        self.paths = [path for path, _ in paths]
         # What was None at `init` stays out, so that `update` may be given a whole Equinox model.
         given = zip(self.structure.flatten_up_to(params), paths, strict=True)
         self.given: list[Any] = [None if marker is None else leaf for leaf, (_, marker) in given]
@@ -61,7 +61,7 @@ class Leaves:
             self.selected = [i for i in real if jnp.ndim(self.given[i]) >= 2]
         # A tree of flags that mirrors an Equinox model is callable too.
         elif callable(where) and not any(isinstance(flag, bool) for flag in jax.tree.leaves(where)):
-            self.selected = [i for i in real if where(self.names[i], self.given[i])]
+            self.selected = [i for i in real if where(self.paths[i], self.given[i])]
         else:
             try:
                 full = jax.tree.map(_fill, where, params, is_leaf=is_none)

@@ -12,7 +12,7 @@ from jax import Array
 from jaxsparse.core.budget import budget_fits, check_budget
 from jaxsparse.core.pytree import is_traced
 from jaxsparse.optim.allowance import Allowance
-from jaxsparse.optim.leaves import Leaves
+from jaxsparse.optim.leaves import Leaves, path_name
 from jaxsparse.optim.patterns import NOfM, Pattern, Shape
 
 
@@ -47,7 +47,7 @@ class Request:
         shapes = tuple(leaf.shape for leaf in leaves.weights)
         if sum(map(math.prod, shapes)) >= 2**31:
             raise ValueError("at most 2**31 - 1 weights can be selected; share them out with optax.partition")
-        groups = tuple(map(self._group, [leaves.names[i] for i in leaves.selected], shapes))
+        groups = tuple(map(self._group, [path_name(leaves.paths[i]) for i in leaves.selected], shapes))
         runs = self.pattern if isinstance(self.pattern, NOfM) else None
         listed = self.budget is not None and not jax.tree_util.all_leaves([self.budget])
         shared = not (self.per_leaf or listed or runs)

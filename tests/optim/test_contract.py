@@ -167,6 +167,17 @@ def test_misuse_names_the_cause(prune):
         js.optim.masks(ADAMW.init(START))
 
 
+@both
+@pytest.mark.parametrize("pattern", [None, js.optim.NOfM(1, 2), js.optim.Units()], ids=str)
+def test_the_state_keeps_its_types_with_float64_on(prune, pattern, x64):
+    optimizer = prune(ADAMW, sparsity=0.5, steps=10, pattern=pattern)
+    params = {"wide": START.astype(np.float64), "narrow": START}
+    first = jax.eval_shape(optimizer.init, params)
+    chex.assert_trees_all_equal_shapes_and_dtypes(
+        jax.eval_shape(optimizer.update, params, first, params), (params, first)
+    )
+
+
 SHARDED = """
 import jax, numpy as np, optax, jaxsparse as js
 from jax.sharding import AxisType, NamedSharding, PartitionSpec

@@ -104,7 +104,7 @@ def test_a_budget_shared_by_leaf_is_exact_and_in_proportion():
     [
         {"net": True, "out": False},
         {"net": {"w": True, "b": True}, "out": None},
-        lambda path, _: "net/" in path,
+        lambda path, _: path[0].key == "net",
     ],
 )
 def test_where_may_be_a_tree_a_prefix_or_a_function(where):
