@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxsparse.core.compiling import quick_jit
@@ -74,19 +73,20 @@ def train(solver: Solver, data: Data, key: Array) -> Run:
     return _finish(task, _advance(task, carry, solver.max_iterations), data)
 
 
-class Training:
-    """The loop in pieces, driven from the host: for progress reports, and for going on with other settings."""
+_start_alone, _advance_alone, _finish_alone = quick_jit(_start), quick_jit(_advance), quick_jit(_finish)
 
-    _start, _advance, _finish = (staticmethod(quick_jit(piece)) for piece in (_start, _advance, _finish))
+
+class Training:
+    """The loop in pieces, driven from the host: to report progress, or to go on with other settings."""
 
     def __init__(self, solver: Solver, data: Data, key: Array) -> None:
         self.data = data
-        self.task, self.carry = self._start(solver, data, key)
+        self.task, self.carry = _start_alone(solver, data, key)
 
     def restart(self, solver: Solver, state: Any) -> None:
         """Go on from `state` with a solver of the same static settings. The history starts anew."""
         self.task = self.task._replace(solver=solver)
-        self.carry = self.carry._replace(state=state, iterations=np.int32(0), clock=np.int32(0))
+        self.carry = self.carry._replace(state=state, iterations=jnp.int32(0), clock=jnp.int32(0))
 
     def run(self, progress: Progress | None = None) -> Run:
         """Step to the end."""
@@ -96,8 +96,8 @@ class Training:
             if progress:
                 jax.block_until_ready(self.carry)
                 progress(done, total)
-            self.carry = self._advance(self.task, self.carry, min(done + block, total))
-        run: Run = jax.block_until_ready(self._finish(self.task, self.carry, self.data))
+            self.carry = _advance_alone(self.task, self.carry, min(done + block, total))
+        run: Run = jax.block_until_ready(_finish_alone(self.task, self.carry, self.data))
         if progress:
             progress(total, total)
         return run
