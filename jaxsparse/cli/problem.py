@@ -36,12 +36,12 @@ class Problem(NamedTuple):
                 raise ValueError("--balanced weighs classes, but this is a regression; see --task")
             settings["class_weight"] = "balanced"
         if hidden is None:
-            kind = js.SparseLinearClassifier if self.target.is_classes else js.SparseLinearRegressor
-            return kind(budget, keep=self.keep or None, **settings)
+            linear = js.SparseLinearClassifier if self.target.is_classes else js.SparseLinearRegressor
+            return linear(budget, keep=self.keep or None, **settings)
         if self.keep:
             raise ValueError("--keep is for linear models, and does not go with --hidden")
-        kind = js.SparseNetClassifier if self.target.is_classes else js.SparseNetRegressor
-        return kind(budget, hidden=parse_hidden(hidden), **settings)
+        network = js.SparseNetClassifier if self.target.is_classes else js.SparseNetRegressor
+        return network(budget, hidden=parse_hidden(hidden), **settings)
 
 
 def load_problem(
