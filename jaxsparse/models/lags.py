@@ -82,7 +82,7 @@ class Lags:
         return Lags(own[:count], own[count:])
 
     def regressors(self, u: Any, y: Any) -> Any:
-        """(T − max_lag, regressors) from `u` (T, inputs) and `y` (T, outputs): row i explains y[max_lag + i]."""
+        """(T − max_lag, regressors) from signals of shape (T, channels). Row i explains y[max_lag + i]."""
         xp = namespace(u, y)
         signals = xp.concatenate([y, u], axis=1)
         first, end = self.max_lag, len(signals)

@@ -22,7 +22,18 @@ _DIVERGED = 1e6
 
 
 class DivergenceError(ValueError, ArithmeticError):
-    """A simulation grew without bound."""
+    """A simulation left all bounds at `sample`, counted from 0; in `recording`, where there were several."""
+
+    def __init__(self, sample: int, recording: int | None = None) -> None:
+        super().__init__(sample, recording)
+        self.sample, self.recording = int(sample), recording
+
+    def __str__(self) -> str:
+        where = "" if self.recording is None else f" of recording {self.recording}"
+        return (
+            f"the simulation diverged at sample {self.sample}{where}: the model is unstable for this input "
+            "or these initial values. Check that they lie in the range of the training data"
+        )
 
 
 class Past(NamedTuple):
@@ -70,6 +81,11 @@ class NARX:
         member = channels == np.arange(len(self.lags.inputs))[:, None]
         return (self.network.used_inputs[..., None, :] & member).any(-1)
 
+    @property
+    def kept_lags(self) -> Lags:
+        """The lags that have a link. Not under `jit`."""
+        return self.lags.keep(self.network.used_inputs)
+
     def start(self, u_init: Any, y_init: Any) -> Past:
         """The state after the first `max_lag` samples."""
         u, y = self._signals(u_init, y_init)
@@ -81,7 +97,7 @@ class NARX:
         return past, self._shaped(y)
 
     def simulate(self, u: Any, y_init: Any) -> Any:
-        """Run free. `y_init` holds the first `max_lag` outputs; the result starts with them, a row a sample."""
+        """Run free. `y_init` holds the first `max_lag` outputs; the `len(u)` results start with them."""
         return self._evaluate(_simulate, *self._signals(u, y_init))
 
     def predict(self, u: Any, y: Any, horizon: int = 1) -> Any:
@@ -109,7 +125,7 @@ class NARX:
         return xp.where(sound.all(), -1, xp.argmin(sound))
 
     def rescaled(self, inputs: Scaling, outputs: Scaling) -> NARX:
-        """This model for raw signals, given that it was fitted to `inputs.apply(u)` and `outputs.apply(y)`."""
+        """This model for raw signals, if it was fitted to `inputs.apply(u)` and `outputs.apply(y)`."""
         channels = np.array([channel for channel, _ in self.lags.terms])
         join = namespace(inputs.mean, outputs.mean).concatenate
         regressors = jax.tree.map(lambda y, u: join([y, u])[channels], outputs, inputs)
@@ -144,10 +160,7 @@ class NARX:
         with jax.enable_x64(True), jax.core.eval_context():
             result = np.array(function(self, u.astype(float), y.astype(float), *settings))[:length]
         if length and (sample := int(self.diverged_at(result))) >= 0:
-            raise DivergenceError(
-                f"the simulation diverged at sample {sample}: the model is unstable for this input or these "
-                "initial values. Check that they lie in the range of the training data"
-            )
+            raise DivergenceError(sample)
         return self._shaped(result)
 
 

@@ -1,0 +1,1 @@
+"""SparseNARX beside linear ARX, fastcan and SysIdentPy, by free-run error on test records."""

@@ -1,0 +1,113 @@
+"""`jaxsparse simulate`."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import jaxsparse as js
+from jaxsparse.cli import options
+from jaxsparse.cli.files import check_outputs, write_columns
+from jaxsparse.cli.identify import Residuals
+from jaxsparse.cli.terminal import note
+
+if TYPE_CHECKING:
+    from jaxsparse.io.tables import Table
+
+
+@options.reads_tables
+def simulate(
+    read: options.Reader,
+    model: options.ModelFile,
+    data: options.DataFile,
+    out: options.CsvOut = None,
+    plot: options.Plot = None,
+    residuals: Residuals = None,
+    initial: Annotated[
+        list[float] | None, Option(metavar="Y", help="Start from this value; repeat it for each output.")
+    ] = None,
+) -> None:
+    """Run a dynamic model free on a recording's inputs, and write its outputs as CSV.
+
+    The first measured outputs start the run. Where DATA has more of them, the run is scored. After a gap in
+    an input it starts again.
+    """
+    check_outputs([out, plot, residuals], [model, data])
+    fitted = js.load(model)
+    if not hasattr(fitted, "simulate"):
+        raise ValueError(f"{model} is not a dynamic model; run it with `jaxsparse predict`")
+    import numpy as np
+
+    from jaxsparse.cli import dynamics
+    from jaxsparse.estimators.arx import from_record
+    from jaxsparse.estimators.recordings import Recordings
+    from jaxsparse.models.lags import channel_names
+
+    narx, saved = getattr(fitted, "model_", fitted), getattr(fitted, "table_", {})
+    inputs = list(getattr(fitted, "input_names_", channel_names("u", len(narx.lags.inputs))))
+    outputs = list(getattr(fitted, "output_names_", channel_names("y", len(narx.lags.outputs))))
+    table = _named(read(data, inputs + outputs), inputs, outputs, saved)
+    u, y = _columns(table, inputs, narx.used_inputs), _columns(table, outputs, [False] * len(outputs))
+    # An input that the model does not read may be absent, or have gaps.
+    started = Recordings.read(np.where(narx.used_inputs, u, np.nan_to_num(u)), _starts(narx, y, initial))
+    simulated = started.predicted(narx, None)
+    if initial is None and any(np.isnan(y[part][: narx.max_lag]).any() for part in started.stretches()):
+        note("Outputs to start from are missing, so their means in training stand in; --initial sets others.")
+
+    rows = started.rows(narx.max_lag)
+    compared = dataclasses.replace(started, y=np.full_like(y, np.nan))
+    compared.y[rows] = y[rows]
+    dynamics.draw(plot, residuals, compared, simulated, (inputs, outputs))
+    note(dynamics.lags_line(dynamics.kept_lags(narx, outputs, inputs)))
+    if (~np.isnan(compared.y)).any(0).all():
+        linear = None
+        if "arx" in saved and not np.isnan(u[rows]).any():
+            arx = from_record(saved["arx"], narx.lags)
+            linear = dynamics.scores(compared.y, dynamics.free_run(arx, started, "the linear ARX model"))
+        for line in dynamics.score_lines(outputs, dynamics.scores(compared.y, simulated), linear):
+            note(f"Free run, {line}")
+    if gaps := int((~started.measured).sum()):
+        note(f"Rows with a missing input, which are left empty: {gaps:,}.")
+        simulated = np.where(np.isnan(simulated), "", simulated.astype(object))
+    write_columns(out, outputs, list(simulated.T))
+
+
+def _named(table: Table, inputs: list[str], outputs: list[str], saved: dict[str, Any]) -> Table:
+    """A table without names takes those of training."""
+    from jaxsparse.io.tables.matching import named_like
+    from jaxsparse.io.tables.names import listed
+
+    if table.has_header:
+        return table
+    named = named_like(table, [saved.get("columns", ()), inputs + outputs, inputs])
+    note(f"{table.source} has no header, so its columns are taken as {listed(named.names)}.")
+    return named
+
+
+def _columns(table: Table, names: list[str], needed: Any) -> Any:
+    """(rows, names); NaN for a column that is absent and not needed."""
+    import numpy as np
+
+    values = np.full((len(table), len(names)), np.nan)
+    for index, (name, is_needed) in enumerate(zip(names, needed, strict=True)):
+        if is_needed or table.match(name):
+            values[:, index] = table.numbers([table.find(name)])[:, 0]
+    return values
+
+
+def _starts(narx: Any, y: Any, initial: list[float] | None) -> Any:
+    """A value to start from at every sample."""
+    import numpy as np
+
+    if initial is not None:
+        if len(initial) != y.shape[1] or not np.isfinite(initial).all():
+            raise ValueError(f"--initial needs one finite number for each of the {y.shape[1]} outputs")
+        return np.broadcast_to(initial, y.shape)
+    typical = np.reshape(narx.network(narx.network.scaling.mean), -1)
+    for (channel, _), mean in zip(
+        narx.lags.terms[: narx.lags.n_fed_back], narx.network.scaling.mean, strict=False
+    ):
+        typical[channel] = mean
+    return np.where(np.isnan(y), typical, y)

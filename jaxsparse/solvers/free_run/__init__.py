@@ -1,0 +1,1 @@
+"""The development rule with a dynamic model's simulation error as its residual."""
