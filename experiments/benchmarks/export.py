@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import emlearn
+import emlearn  # type: ignore[import-untyped]
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
@@ -37,12 +37,12 @@ CASES = {
     "leukemia": "linear",
     "prostate": "linear",
     "spambase": "linear",
-    "ionosphere": "network",
     "concrete": "network",
     "energy": "network",
     "yacht": "network",
 }
 BUDGETS = {"linear": (1, 2, 4, 8, 16, 24, 32, 48, 57), "network": (8, 16, 24, 32, 48, 64, 96, 128, 192)}
+SETTINGS: dict[str, dict[str, Any]] = {"default": {}, "inhibition-off": {"inhibition": False}}
 WIDTHS = (2, 4, 8, 16, 32, 64)
 CORTEX_M4 = (
     "arm-none-eabi-gcc -Os -mthumb -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=hard -ffunction-sections "
@@ -137,21 +137,21 @@ def enter_dense(kind: str, train: Rows, test: Rows, folder: Path) -> float:
     return float(bar)
 
 
-def enter_sparse(kind: str, train: Rows, test: Rows, folder: Path, bar: float) -> None:
+def enter_sparse(kind: str, train: Rows, test: Rows, folder: Path, side: str, bar: float) -> None:
     """Write the smallest sparse model whose validation error meets the bar, or else the best."""
     task = "Regressor" if train.y.dtype == float else "Classifier"
     estimator, errors = getattr(js, f"Sparse{'Linear' if kind == 'linear' else 'Net'}{task}"), {}
     for budget in BUDGETS[kind]:
-        errors[budget] = validate(estimator(budget), train, kind).mean()
+        errors[budget] = validate(estimator(budget, **SETTINGS[side]), train, kind).mean()
         if errors[budget] <= bar:
             break
-    model = estimator(min(errors, key=errors.__getitem__)).fit(*train)
+    model = estimator(min(errors, key=errors.__getitem__), **SETTINGS[side]).fit(*train)
     error = errors[model.budget_]
-    js.save(model, folder / "sparse.safetensors")
+    js.save(model, folder / f"{side}.safetensors")
     call = "float predict(const float *x) { float out; sparse_predict(x, &out); return out; }"
-    (folder / "sparse.c").write_text(f'#include "sparse.h"\n{call}\n')
-    title = f"jaxsparse, budget {model.budget_}{'' if error <= bar else ' (misses the bar)'}"
-    np.savez(folder / "sparse.npz", title=title, X=test.X, y=test.y, mean=0, scale=1)
+    (folder / f"{side}.c").write_text(f'#include "{side}.h"\n{call}\n')
+    title = f"{side}, budget {model.budget_}{'' if error <= bar else ' (misses the bar)'}"
+    np.savez(folder / f"{side}.npz", title=title, X=test.X, y=test.y, mean=0, scale=1)
 
 
 def measure(folder: Path, side: str, timed: bool) -> dict[str, Any]:
@@ -182,26 +182,35 @@ def measure(folder: Path, side: str, timed: bool) -> dict[str, Any]:
     return row
 
 
+def compare(name: str, data: Path, folder: Path, timed: bool) -> Iterator[dict[str, Any]]:
+    kind = CASES[name]
+    sides = ["default"] if kind == "linear" else list(SETTINGS)
+    if not (folder / f"{sides[-1]}.npz").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        train, test = split(data, name)
+        bar = enter_dense(kind, train, test, folder)
+        for side in sides:
+            enter_sparse(kind, train, test, folder, side, bar)
+    dense, gains = measure(folder, "dense", timed), {"times smaller": "flash, bytes", "times faster": "ns"}
+    yield {"data": name, **dense}
+    for side in sides:
+        js.export_c(js.load(folder / f"{side}.safetensors"), folder / f"{side}.h", "sparse")
+        row = {"data": name, **measure(folder, side, timed)}
+        yield row | {gain: dense[cost] / row[cost] for gain, cost in gains.items() if cost in dense}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path)
     parser.add_argument("--only", default=",".join(CASES))
     parser.add_argument("--no-times", action="store_true")
-    options, rows = parser.parse_args(), []
+    options = parser.parse_args()
+    rows: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.only.split(","):
             folder = Path(options.work or scratch, name).resolve()
-            if not (folder / "sparse.npz").exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                train, test = split(options.data, name)
-                bar = enter_dense(CASES[name], train, test, folder)
-                enter_sparse(CASES[name], train, test, folder, bar)
-            js.export_c(js.load(folder / "sparse.safetensors"), folder / "sparse.h")
-            dense, sparse = (measure(folder, side, not options.no_times) for side in ("dense", "sparse"))
-            gains = {"times smaller": "flash, bytes", "times faster": "ns"}
-            sparse |= {gain: dense[cost] / sparse[cost] for gain, cost in gains.items() if cost in dense}
-            rows += [{"data": name, **dense}, {"data": name, **sparse}]
+            rows += compare(name, options.data, folder, not options.no_times)
     print(pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:.4g}".format))
 
 

@@ -1,7 +1,7 @@
 """`jaxsparse export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -31,7 +31,7 @@ def export(
     """Write a saved model as a C header or as ONNX."""
     check_outputs([to], [model])
     suffix = to.suffix.lower()
-    precision = {"double": double} | ({} if tolerance is None else {"tolerance": tolerance})
+    precision: dict[str, Any] = {"double": double} | ({} if tolerance is None else {"tolerance": tolerance})
     if suffix in (".h", ".hpp"):
         jaxsparse.export_c(jaxsparse.load(model), to, name, **precision)
         note(f"Wrote {to}. Its top comment says what goes in and what comes out.")
