@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsparse.core.budget import bucket
+from jaxsparse.core.lanes import one_kernel
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling, namespace
 from jaxsparse.models.lags import Lags
@@ -19,6 +21,8 @@ from jaxsparse.models.network import Network, propagate
 
 # In standard deviations of the training data. No output this far out means anything.
 _DIVERGED = 1e6
+# A loop with up to this many weights is compiled as one kernel; larger products are a library's work.
+_MOST_FUSED = 1000
 
 
 class DivergenceError(ValueError, ArithmeticError):
@@ -98,7 +102,12 @@ class NARX:
 
     def simulate(self, u: Any, y_init: Any) -> Any:
         """Run free. `y_init` holds the first `max_lag` outputs; the `len(u)` results start with them."""
-        return self._evaluate(_simulate, *self._signals(u, y_init))
+        u, y = self._signals(u, y_init)
+        y = y[: self.max_lag]
+        if namespace(self.network.weights, u, y) is not np:
+            return self._shaped(_simulate(self, u, y))
+        fused = self.network.weights[len(self.lags.terms) - self.lags.n_fed_back :].size <= _MOST_FUSED
+        return self._on_host(lambda: _simulate(self, _padded(u, "u"), _finite(y, "y"), fused), len(u))
 
     def predict(self, u: Any, y: Any, horizon: int = 1) -> Any:
         """Each y(t) from the outputs measured up to t − horizon, lined up as in `simulate`."""
@@ -108,8 +117,10 @@ class NARX:
         if not isinstance(horizon, int | np.integer) or horizon < 1:
             raise ValueError(f"horizon must be a whole number of samples, 1 or more, not {horizon!r}")
         if horizon >= len(y) - self.max_lag:
-            return self._evaluate(_simulate, u, y)
-        return self._evaluate(_predict, u, y, horizon)
+            return self.simulate(u, y)
+        if namespace(self.network.weights, u, y) is not np:
+            return self._shaped(_predict(self, u, y, horizon))
+        return self._on_host(lambda: _predict(self, _padded(u, "u"), _padded(y, "y"), horizon), len(u))
 
     __call__ = simulate
 
@@ -143,22 +154,9 @@ class NARX:
     def _shaped(self, y: Any) -> Any:
         return y[:, 0] if self.network.flat else y
 
-    def _evaluate(self, function: Callable[..., Array], u: Any, y: Any, *settings: int) -> Any:
-        if function is _simulate:
-            y = y[: self.max_lag]
-        if namespace(self.network.weights, u, y) is not np:
-            return self._shaped(function(self, u, y, *settings))
-        for name, signal in (("u", u), ("y", y)):
-            if not np.isfinite(signal).all():
-                raise ValueError(
-                    f"{name} holds NaN or infinity at sample {np.isfinite(signal).all(1).argmin()}"
-                )
-        # Like lengths share a compilation. The past never depends on the padding that follows it.
-        length = len(u)
-        padding = (0, bucket(length, 256) - length), (0, 0)
-        u, y = np.pad(u, padding), y if function is _simulate else np.pad(y, padding)
+    def _on_host(self, compute: Callable[[], Array], length: int) -> Any:
         with jax.enable_x64(True), jax.core.eval_context():
-            result = np.array(function(self, u.astype(float), y.astype(float), *settings))[:length]
+            result = np.array(compute())[:length]
         if length and (sample := int(self.diverged_at(result))) >= 0:
             raise DivergenceError(sample)
         return self._shaped(result)
@@ -173,8 +171,19 @@ def _channels(signal: Any, channels: int, name: str) -> Any:
     return signal
 
 
-@jax.jit
-def _run(model: NARX, past: Past, u: Array) -> tuple[Past, Array]:
+def _finite(signal: Any, name: str) -> Any:
+    if not np.isfinite(signal).all():
+        raise ValueError(f"{name} holds NaN or infinity at sample {np.isfinite(signal).all(1).argmin()}")
+    return np.asarray(signal, float)
+
+
+def _padded(signal: Any, name: str) -> Any:
+    """Like lengths share a compilation. The past never depends on the padding that follows it."""
+    return np.pad(_finite(signal, name), ((0, bucket(len(signal), 256, 4) - len(signal)), (0, 0)))
+
+
+@jax.jit(static_argnames="fused")
+def _run(model: NARX, past: Past, u: Array, fused: bool = False) -> tuple[Past, Array]:
     lags, network, first = model.lags, model.network, model.max_lag
     dtype = jnp.result_type(network.weights, past.y, u)
     u = jnp.concatenate([past.u, u]).astype(dtype)
@@ -191,14 +200,16 @@ def _run(model: NARX, past: Past, u: Array) -> tuple[Past, Array]:
         _, y = propagate(loop, loop_weights, drive, scaling.apply(recent[first - lag, channel]))
         return jnp.concatenate([recent, y[None]])[1:], y
 
+    scan = functools.partial(lax.scan, step)
     with jax.default_matmul_precision("highest"):
-        recent, y = lax.scan(step, past.y.astype(dtype), known @ weights[fed:regressors] + bias)
+        drives = known @ weights[fed:regressors] + bias
+        recent, y = (one_kernel(scan) if fused else scan)(past.y.astype(dtype), drives)
     return Past(u[len(u) - first :], recent), y
 
 
-@jax.jit
-def _simulate(model: NARX, u: Array, y_init: Array) -> Array:
-    _, y = _run(model, Past(u[: model.max_lag], y_init), u[model.max_lag :])
+@jax.jit(static_argnames="fused")
+def _simulate(model: NARX, u: Array, y_init: Array, fused: bool = False) -> Array:
+    _, y = _run(model, Past(u[: model.max_lag], y_init), u[model.max_lag :], fused)
     return jnp.concatenate([y_init, y])
 
 
