@@ -3,7 +3,6 @@
 import abc
 import os
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any, Self
 
 import jax
@@ -11,14 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, is_regressor
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_X_y, validate_data
 
 from jaxsparse.core.budget import check_budget
 from jaxsparse.core.status import Status
 from jaxsparse.estimators.budgets import choose_budget
 from jaxsparse.estimators.coding import Coding
-from jaxsparse.estimators.inputs import Prepared, blocks, prepare
+from jaxsparse.estimators.inputs import Prepared, blocks, key_of, prepare
 from jaxsparse.run.folds import make_folds
 from jaxsparse.run.loop import Progress, fit
 from jaxsparse.run.results import Sweep
@@ -104,7 +102,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         """
         for name in ("model_", "budget_", "cv_results_"):
             self.__dict__.pop(name, None)
-        prepared, key = self._prepare(X, y, sample_weight, pad_inputs=True), self._key()
+        prepared, key = self._prepare(X, y, sample_weight, pad_inputs=True), key_of(self.random_state)
         with prepared.precision():
             if np.ndim(self.budget) == 0 and not isinstance(self.budget, str):
                 self._check_budget(self.budget, prepared)
@@ -133,7 +131,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         The estimator learns the table's columns, coding and classes, and loses any model that it had.
         """
         self.__dict__.pop("model_", None)
-        prepared, key = self._prepare(X, y, sample_weight, pad_inputs=False), self._key()
+        prepared, key = self._prepare(X, y, sample_weight, pad_inputs=False), key_of(self.random_state)
         budgets = (
             next(iter(self._ladder(prepared))) if self._is_auto() else self._budgets(self.budget, prepared)
         )
@@ -176,12 +174,6 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         for budget in np.ravel(budgets).tolist():
             self._check_budget(budget, prepared)
         return sorted({int(budget) for budget in np.ravel(budgets)})
-
-    def _key(self) -> Any:
-        seed = self.random_state
-        return jax.random.key(
-            int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
-        )
 
     def _folds(self, prepared: Prepared, key: Any, groups: Any) -> list[list[np.ndarray]]:
         """The folds as row numbers, made before padding so that a splitter sees the user's rows alone."""

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from scipy import sparse
+from sklearn.utils import check_random_state
 
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
@@ -37,6 +39,12 @@ class Prepared(NamedTuple):
         """JAX works in the data's float type within this block, and on this thread alone."""
         with jax.enable_x64(bool(self.data.X.dtype == np.float64)):
             yield
+
+
+def key_of(random_state: Any) -> Any:
+    """A JAX key from what scikit-learn takes as a `random_state`."""
+    is_seed = isinstance(random_state, Integral)
+    return jax.random.key(int(random_state if is_seed else check_random_state(random_state).randint(2**31)))
 
 
 def dense(X: Any) -> np.ndarray:

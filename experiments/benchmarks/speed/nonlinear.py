@@ -10,7 +10,7 @@ from experiments.benchmarks.speed.harness import Row, Side, Work
 
 LINKS = 100
 # fastcan's degree and number of terms on Silverbox, as the identification benchmark's search chose them.
-FASTCAN_SIZE = 3, 30
+FASTCAN_SIZE = 3, 40
 
 
 def _network(ours: bool, X: np.ndarray, y: np.ndarray, alpha: float) -> Any:
