@@ -3,8 +3,10 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
+from numbers import Integral
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -13,10 +15,11 @@ from jaxsparse.estimators.base import SparseEstimator
 from jaxsparse.estimators.budgets import choose_budget, ladder
 from jaxsparse.estimators.inputs import Prepared
 from jaxsparse.estimators.network_search import SMALL_ROWS, inputs_to_keep, networks, validation_curve
-from jaxsparse.estimators.network_training import ticking
+from jaxsparse.estimators.network_training import part_of, row_scores, ticking
 from jaxsparse.estimators.screening import MOST_UNSCREENED
 from jaxsparse.estimators.targets import Classifier, Regressor
 from jaxsparse.models.compact import predict
+from jaxsparse.models.network import Network
 from jaxsparse.run.loop import Progress
 from jaxsparse.solvers.development import Development
 from jaxsparse.solvers.minibatch import MinibatchDilution
@@ -35,6 +38,7 @@ class _SparseNet(SparseEstimator):
     inhibition: bool | None
     activation: Any
     solver: str
+    n_init: int
     _runs_at_once = 1
 
     def _loss_settings(self) -> dict[str, Any]:
@@ -43,6 +47,8 @@ class _SparseNet(SparseEstimator):
     def _solver(self, budget: int, prepared: Prepared) -> NetworkSolver:
         if self.solver not in ("auto", "development", "minibatch"):
             raise ValueError(f"solver must be 'auto', 'development' or 'minibatch', not {self.solver!r}")
+        if not isinstance(self.n_init, Integral) or self.n_init < 1:
+            raise ValueError(f"n_init must be a whole number of at least 1, not {self.n_init!r}")
         given = {"inhibition": self.inhibition, "activation": self.activation}
         settings = {name: value for name, value in given.items() if value is not None}
         settings |= {"hidden": self.hidden, "span": self.span, **self._loss_settings()}
@@ -96,18 +102,22 @@ class _SparseNet(SparseEstimator):
         return choose_budget(while_gaining(), curve)
 
     def _train(self, budget: int, prepared: Prepared, key: Any, progress: Progress | None) -> Any:
-        if curve := getattr(self, "cv_results_", None):
-            # The model is made as those that were validated: by pruning from the top of its path.
-            row = list(curve["budget"]).index(budget)
-            top, kept = int(curve["pruned_from"][row]), int(curve["inputs"][row])
-            solver = self._solver(top, prepared)
-            pruned = top > budget and isinstance(solver, Development)
-            budgets = [top, *[budget] * _LAST_POLISHES] if pruned else [budget]
-        else:
-            solver, budgets = self._solver(budget, prepared), [budget]
-            kept = inputs_to_keep(solver, prepared.data, key, ticking(progress))
-        *_, network = networks(solver, prepared.data, key, budgets, kept, ticking(progress))
-        return network
+        # A chosen budget is reached as it was in validation: by pruning from the top of its path.
+        curve = getattr(self, "cv_results_", {"budget": [budget], "pruned_from": [budget]})
+        top = int(curve["pruned_from"][list(curve["budget"]).index(budget)])
+        solver, data, tick = self._solver(top, prepared), prepared.data, ticking(progress)
+        pruned = top > budget and isinstance(solver, Development)
+        budgets = [top, *[budget] * _LAST_POLISHES] if pruned else [budget]
+        kept = inputs_to_keep(solver, data, key, tick)
+
+        def start(index: int) -> Network:
+            own = jax.random.fold_in(key, index) if index else key
+            return list(networks(solver, data, own, budgets, kept, part_of(tick, index, self.n_init)))[-1]
+
+        def loss(network: Network) -> float:
+            return float(row_scores(solver, network, data)["loss"] @ data.weight)
+
+        return start(0) if self.n_init == 1 else min(map(start, range(self.n_init)), key=loss)
 
     def _model_scores(self, X: np.ndarray) -> np.ndarray:
         # A saturated unit would hide an infinite cell, and an unused column any cell.
@@ -129,6 +139,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
         activation: "sigmoid", "tanh" or "relu"; by default as the solver has it.
         solver: "development" is `Development` (sigmoids with inhibition, in float64), and "minibatch" is
             `MinibatchDilution` (plain ReLU units). "auto" takes the first unless the problem is too large.
+        n_init: the final fit is the best of this many starts, by training loss.
         class_weight: "balanced", or a weight for each label.
         cv: a fold count or a splitter, for choosing the budget.
         missing: "error" refuses missing cells; "median" fills them from the training rows.
@@ -144,6 +155,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
         inhibition: bool | None = None,
         activation: str | None = None,
         solver: str = "auto",
+        n_init: int = 1,
         class_weight: Any = None,
         cv: Any = 5,
         missing: str = "error",
@@ -155,6 +167,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
         self.inhibition = inhibition
         self.activation = activation
         self.solver = solver
+        self.n_init = n_init
         self.class_weight = class_weight
         self.cv = cv
         self.missing = missing
@@ -184,6 +197,7 @@ class SparseNetRegressor(Regressor, _SparseNet):
         inhibition: bool | None = None,
         activation: str | None = None,
         solver: str = "auto",
+        n_init: int = 1,
         cv: Any = 5,
         missing: str = "error",
         random_state: Any = 0,
@@ -194,6 +208,7 @@ class SparseNetRegressor(Regressor, _SparseNet):
         self.inhibition = inhibition
         self.activation = activation
         self.solver = solver
+        self.n_init = n_init
         self.cv = cv
         self.missing = missing
         self.random_state = random_state

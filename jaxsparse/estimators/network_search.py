@@ -10,7 +10,7 @@ from jax import Array
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
 from jaxsparse.estimators.network_training import Tick, descend, on_columns, part_of, row_scores
-from jaxsparse.estimators.screening import MOST_UNSCREENED, count_inputs, rank_inputs, screened_width
+from jaxsparse.estimators.screening import MOST_UNSCREENED, choose_inputs, rank_inputs, screened_width
 from jaxsparse.models.network import Network
 from jaxsparse.solvers.development import Development
 from jaxsparse.solvers.network_solver import NetworkSolver
@@ -21,34 +21,28 @@ SMALL_ROWS = 256
 _MOST_PADDED_CELLS, _MOST_CURVE_ROWS = 2**20, 2**15
 
 
-def inputs_to_keep(solver: NetworkSolver, data: Data, key: Array, tick: Tick) -> int:
-    """How many inputs the solver is to choose its links from."""
+def inputs_to_keep(solver: NetworkSolver, data: Data, key: Array, tick: Tick) -> np.ndarray:
+    """The inputs that the solver is to choose its links from."""
     inputs = data.X.shape[1]
     if not isinstance(solver, Development) or inputs <= MOST_UNSCREENED or solver.budget <= 1:
-        return inputs
-    return count_inputs(solver, data, key, tick)
+        return np.arange(inputs)
+    return choose_inputs(solver, data, key, tick)
 
 
 def networks(
-    solver: NetworkSolver, data: Data, key: Array, budgets: Sequence[int], kept: int, tick: Tick
+    solver: NetworkSolver, data: Data, key: Array, budgets: Sequence[int], kept: np.ndarray, tick: Tick
 ) -> Iterator[Network]:
-    """A network for each of the falling `budgets`, on the best `kept` inputs."""
-    rows, inputs = data.X.shape
+    """A network for each of the falling `budgets`, on the `kept` inputs."""
+    rows, width = data.X.shape
     if not isinstance(solver, Development):
         return descend(solver, Data(*(part.astype(np.float32) for part in data)), key, budgets, tick)
-    if kept < inputs:
-        columns = rank_inputs(solver, data, key, part_of(tick, 0, 2))[:kept]
-        return on_columns(
-            solver, data, columns, screened_width(solver, inputs), key, budgets, part_of(tick, 1, 2)
-        )
-    width = inputs
-    if inputs > MOST_UNSCREENED:
-        width = max(inputs, screened_width(solver, inputs))
+    if width > MOST_UNSCREENED:
+        width = max(len(kept), screened_width(solver, width))
     elif rows <= SMALL_ROWS:
         width = MOST_UNSCREENED
-    elif inputs > 2 and rows * inputs <= _MOST_PADDED_CELLS:
-        width = bucket(inputs, steps=1)
-    return on_columns(solver, data, np.arange(inputs), width, key, budgets, tick)
+    elif width > 2 and rows * width <= _MOST_PADDED_CELLS:
+        width = bucket(width, steps=1)
+    return on_columns(solver, data, kept, width, key, budgets, tick)
 
 
 def validation_curve(
@@ -72,6 +66,9 @@ def validation_curve(
         if not validation.any() or len(np.unique(data.y[train > 0])) < (2 if solver.n_classes else 1):
             continue
         part = data._replace(weight=train.astype(data.X.dtype))
+        if isinstance(solver, Development) and len(kept) < data.X.shape[1]:
+            # Ranked anew, so that the held-out rows have no say in which inputs are kept.
+            kept = rank_inputs(solver, part, key, None)[: len(kept)]
         path = networks(solver, part, key, falling, kept, part_of(tick, place, len(folds) + 1))
         for budget, network in zip(falling, path, strict=True):
             scores = row_scores(solver, network, data)
@@ -84,7 +81,7 @@ def validation_curve(
         raise ValueError("no fold can be trained on; give a budget, or folds that each hold two classes")
     by_budget = pd.DataFrame(records).groupby("budget")
     runs = by_budget.size()
-    curve = {"runs": len(folds), "failed": len(folds) - runs, "inputs": kept}
+    curve = {"runs": len(folds), "failed": len(folds) - runs, "inputs": len(kept)}
     for name, mean in by_budget.mean().items():
         spread = by_budget[name].std().fillna(0)
         curve |= {name: mean, f"{name}_std": spread, f"{name}_sem": spread / np.sqrt(runs)}

@@ -89,7 +89,7 @@ def on_columns(
 ) -> Iterator[Network]:
     """`descend` on some columns, padded with zeros to `width`. The networks take the whole table."""
     rows, inputs = data.X.shape
-    if len(columns) < inputs or width != inputs:
+    if width != inputs or not np.array_equal(columns, np.arange(inputs)):
         X: Any = np.zeros((rows, width), data.X.dtype)
         X[:, : len(columns)] = data.X[:, columns]
         data = data._replace(X=X)

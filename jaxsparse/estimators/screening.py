@@ -40,8 +40,8 @@ def rank_inputs(solver: Development, data: Data, key: Array, tick: Tick) -> np.n
     return np.argsort(-np.asarray(strength), kind="stable")
 
 
-def count_inputs(solver: Development, data: Data, key: Array, tick: Tick) -> int:
-    """How many of the ranked inputs to keep: the fewest that do as well as any on held-out rows."""
+def choose_inputs(solver: Development, data: Data, key: Array, tick: Tick) -> np.ndarray:
+    """The best ranked inputs: the fewest that do as well as any on held-out rows."""
     y, weight = np.asarray(data.y), np.asarray(data.weight)
     rows, width = np.count_nonzero(weight), screened_width(solver, data.X.shape[1])
     counts = _counts(solver, data, min(width, data.X.shape[1]))
@@ -75,7 +75,9 @@ def count_inputs(solver: Development, data: Data, key: Array, tick: Tick) -> int
     excess = np.array(losses) - losses[best]
     mean = excess @ share
     error = np.sqrt(np.square(excess - mean[:, None]) @ np.square(share))
-    return counts[int(np.argmax(mean <= error))]
+    # One fold has vouched for its own ranking. Several are used on small tables, which need every row.
+    rank = ranks[0] if len(ranks) == 1 else rank_inputs(solver, data, key, None)
+    return rank[: counts[int(np.argmax(mean <= error))]]
 
 
 def _counts(solver: Development, data: Data, most: int) -> list[int]:

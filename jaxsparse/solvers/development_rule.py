@@ -15,7 +15,8 @@ from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.network import Network
 from jaxsparse.solvers.levenberg_marquardt import Descent, Linearisation, covariance, levenberg_marquardt
 from jaxsparse.solvers.objective import Objective, Slots
-from jaxsparse.solvers.rewiring import grow, prune
+from jaxsparse.solvers.pruning import prune
+from jaxsparse.solvers.rewiring import grow
 
 KINDS = ("of a hidden unit", "input to output", "output bias")
 """The kinds of parameter that each have their own ridge. On linear data the first shuts the units off."""
@@ -88,7 +89,7 @@ def develop(
     ridge_range: tuple[ArrayLike, ArrayLike] = (1e-9, 10.0),
     tolerance: ArrayLike = 0.0,
     kinds: Callable[[Architecture, Slots], Array] = _kinds,
-    pruner: Callable[..., Network] = prune,
+    pruner: Callable[..., Network] | None = None,
 ) -> Growth:
     """Take Levenberg-Marquardt steps, re-estimate the ridge, and then grow or prune towards `links`.
 
@@ -104,7 +105,7 @@ def develop(
         ridge_range: the least and the greatest ridge, as scalars or for each of `KINDS`.
         tolerance: the fit stops at a step that gains less than this fraction.
         kinds: gives the place in `growth.ridge` of each slot; by default, its place in `KINDS`.
-        pruner: takes the arguments of `prune`, in its place.
+        pruner: takes the first six arguments of `prune`, in its place.
     """
     plan = growth.network.architecture
     slots = Slots.of(growth.network, sizes[-1])
@@ -128,11 +129,10 @@ def develop(
     strengths = jnp.clip(jnp.where(jnp.isfinite(estimate), estimate, strengths), *ridge_range)
 
     count = network.connections
+    cut = pruner or functools.partial(prune, loss=objective.loss, present_loss=end.loss)
     network = when(
         count < links, lambda net: grow(net, objective.link_scores(net), links, growth.inputs), network
     )
-    network = when(
-        count > links, lambda net: pruner(net, slots, spread, links, budget, growth.inputs), network
-    )
+    network = when(count > links, lambda net: cut(net, slots, spread, links, budget, growth.inputs), network)
     damping = jnp.where(count == links, end.damping, jnp.maximum(end.damping, 1e-4))
     return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs, determined[0])
