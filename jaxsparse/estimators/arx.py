@@ -22,7 +22,7 @@ def least_squares(data: Recordings, lags: Lags, rows: NDArray[np.int_]) -> tuple
     factor = np.empty((0, width + 1 + outputs))
     for block in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
         columns = np.column_stack([data.regressors(lags, block), np.ones(len(block)), data.y[block]])
-        factor = np.linalg.qr(np.vstack([factor, columns]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, columns]), mode="r"))
     design, targets = np.hsplit(factor, [width + 1])
     solution = np.linalg.lstsq(design, targets, rcond=1e-10)[0]
     error = np.linalg.norm(design @ solution - targets) / np.sqrt(len(rows) * outputs)

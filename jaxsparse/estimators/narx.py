@@ -10,17 +10,15 @@ import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from jaxsparse.estimators.identification import Identification
+from jaxsparse.estimators.inputs import key_of
 from jaxsparse.estimators.lag_search import choose_lags
 from jaxsparse.estimators.recordings import Recordings, as_signal, given_names, in_order, is_several, names_of
 from jaxsparse.models.narx import NARX
 from jaxsparse.solvers.free_run.course import Course
 
-# Without an input, a free run soon forgets its start and has nothing else to follow.
-_TIME_SERIES_HORIZON = 5
 _PROGRESS_STEPS = 1000
 
 
@@ -38,7 +36,7 @@ class SparseNARX(BaseEstimator):
         dead_time: samples added to the input lags; one number, or one for each input. By default it is
             estimated where `input_lags` is not given, and 0 where it is.
         hidden: the hidden layers' sizes. By default one layer, sized from the budget.
-        horizon: the samples over which errors build up in training. By default there is no limit, or 5 where
+        horizon: the samples over which errors build up in training. By default there is no limit, or 1 where
             there is no input. Limit it for chaotic or open-loop unstable systems.
         n_init: the restarts, which differ in their start and in their caution. By default 6, and 12 for
             a short record.
@@ -93,7 +91,7 @@ class SparseNARX(BaseEstimator):
             progress: called with (done, total).
         """
         for name in ("model_", "cv_results_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._check_settings()
         raw = Recordings.read(u, y)
         weight = raw.weights(sample_weight)
@@ -115,11 +113,13 @@ class SparseNARX(BaseEstimator):
             if progress is not None:
                 progress(round(share * _PROGRESS_STEPS), _PROGRESS_STEPS)
 
-        horizon = self.horizon or (math.inf if any(task.lags.inputs) else _TIME_SERIES_HORIZON)
+        # Without an input, a free run soon forgets its start and has nothing else to follow.
+        horizon = self.horizon or (math.inf if any(task.lags.inputs) else 1)
         course = Course(float(horizon), float(self.effort), report)
+        key = key_of(self.random_state)
         report(0)
         with jax.enable_x64(True):
-            model, error, choices = task.fit(course, budgets, self.hidden, self.n_init, self.cv, self._key())
+            model, error, choices = task.fit(course, budgets, self.hidden, self.n_init, self.cv, key)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model)):
             raise ValueError("training failed: the weights are not finite; try a short horizon, such as 10")
         if np.ndim(self.budget) or isinstance(self.budget, str):
@@ -217,12 +217,6 @@ class SparseNARX(BaseEstimator):
             raise ValueError(f"effort must be a positive number, not {self.effort!r}")
         if self.horizon is not None and not (isinstance(self.horizon, Real) and self.horizon >= 1):
             raise ValueError(f"horizon must be None or a number of samples, 1 or more, not {self.horizon!r}")
-
-    def _key(self) -> Any:
-        seed = self.random_state
-        return jax.random.key(
-            int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
-        )
 
     def _in_order(self, u: Any, y: Any) -> tuple[Any, Any]:
         return in_order(u, self.input_names_, "u"), in_order(y, self.output_names_, "y")

@@ -165,7 +165,7 @@ def as_signal(values: Any, name: str) -> Signal:
 def given_names(signals: Any) -> list[str] | None:
     """The channels' names in a pandas frame or series, or in the first of a list of them."""
     first = signals[0] if is_several(signals) else signals
-    names = list(first.columns) if hasattr(first, "columns") else [getattr(first, "name", None)]
+    names: list[Any] = list(first.columns) if hasattr(first, "columns") else [getattr(first, "name", None)]
     return names if names and all(isinstance(name, str) for name in names) else None
 
 

@@ -153,6 +153,13 @@ def test_a_plain_time_series():
     np.testing.assert_allclose(fitted.simulate(100, y[200:202]), y[200:], atol=1e-4)
 
 
+def test_a_time_series_driven_by_noise_gets_the_least_squares_weights():
+    y = lfilter([1], [1, -1.2, 0.5], noise(0, 200))
+    expected = np.linalg.lstsq(np.c_[y[1:-1], y[:-2], np.ones(198)], y[2:])[0][:2]
+    fitted = js.SparseNARX(2, output_lags=2, n_init=3).fit(None, y)
+    assert list(fitted.linear_terms_["y"].values()) == pytest.approx(expected, abs=0.02)
+
+
 def test_a_long_record_of_a_nonlinear_system_with_two_outputs():
     def system(u):
         level = lfilter([0, 0.5], [1, -0.7], np.tanh(2 * u))

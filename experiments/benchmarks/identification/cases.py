@@ -1,5 +1,6 @@
 """The recordings, their splits, and the lags and budget that every method is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,8 +26,8 @@ class Case:
 
     source: str
     budget: int
-    output_lags: range
-    input_lags: range
+    output_lags: Sequence[int]
+    input_lags: Sequence[int]
     warm_up: int
     unit: float = 1.0
     tests: list[str] = field(default_factory=lambda: ["test"])
@@ -41,7 +42,7 @@ _DAISY = "DaISy (KU Leuven), first half to train and second half to test"
 CASES = {
     "silverbox": Case(_BENCHMARKS, 50, range(1, 5), range(5), 50, 1e3, ["test_multisine", "test_arrow"]),
     "wiener_hammerstein": Case(_BENCHMARKS, 80, range(1, 7), range(16), 50, 1e3),
-    "cascaded_tanks": Case(_BENCHMARKS, 30, range(1, 4), range(1, 4), 50),
+    "cascaded_tanks": Case(_BENCHMARKS, 30, range(1, 4), (1, 4, 8, 16, 24, 32), 50),
     "plant": Case("simulated here: the plant of Yang et al. (2019)", 39, range(1, 3), range(1, 2), 2),
     "emps": Case(_BENCHMARKS, 20, range(1, 3), range(1, 3), 20, 1e3),
     "ced_low": Case(_BENCHMARKS, 20, range(1, 5), range(1, 5), 10),

@@ -65,7 +65,7 @@ class Course:
         """The best restart at each budget, falling, along one path of pruning."""
         links = max(int(restarts.growth.network.connections.max()), max(budgets))
         size = _size(restarts, max(links, _peak(restarts, max(budgets))))
-        stages = {}
+        stages: dict[int, list[Round]] = {}
         for budget in sorted(budgets, reverse=True):
             stages[budget] = [] if stages else self._warm_up(links, budget, train.weight.shape[1])
             stages[budget] += self._descent(links, budget)

@@ -21,7 +21,7 @@ from jaxsparse.solvers.development_rule import Growth, develop
 from jaxsparse.solvers.free_run.lanes import Lanes
 from jaxsparse.solvers.free_run.objective import FreeRun
 from jaxsparse.solvers.objective import Slots
-from jaxsparse.solvers.rewiring import prune
+from jaxsparse.solvers.pruning import prune
 from jaxsparse.solvers.seedling import seedling
 
 _LEAST_RIDGE, _SHUT = 1e-14, 1e15
