@@ -13,6 +13,7 @@ models stay in --work, where a second run finds them and trains nothing. It need
 """
 
 import argparse
+import contextlib
 import ctypes
 import itertools
 import subprocess
@@ -206,11 +207,14 @@ def main() -> None:
     parser.add_argument("--only", default=",".join(CASES))
     parser.add_argument("--no-times", action="store_true")
     options = parser.parse_args()
+    data = options.data.resolve()
     rows: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.only.split(","):
             folder = Path(options.work or scratch, name).resolve()
-            rows += compare(name, options.data, folder, not options.no_times)
+            # emlearn builds in the current folder.
+            with contextlib.chdir(scratch):
+                rows += compare(name, data, folder, not options.no_times)
     print(pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:.4g}".format))
 
 

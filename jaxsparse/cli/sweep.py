@@ -135,7 +135,7 @@ def _draw(runs: Sweep, chosen: int, names: Sequence[str], path: Path) -> None:
     figure = new_figure(12, 5)
     left, right = figure.subplots(1, 2)
     plots.error_against_budget(runs, ax=left)
-    left.axvline(chosen, color="black", linestyle=":", label=f"suggested: {chosen}")
+    left.axvline(chosen, ymax=0.8, color="black", linestyle=":", label=f"suggested: {chosen}")
     left.legend(frameon=False)
     plots.selection_frequency(runs, names, ax=right)
     plots.save(figure, path)

@@ -42,7 +42,7 @@ def error_against_budget(result: Any, *, metric: str | None = None, ax: Axes | N
         ordered = curve.sort_values("budget")
         ax.plot(ordered["budget"], ordered["train_loss"], "--", color=GREY, label="train loss")
     if hasattr(result, "budget_"):
-        ax.axvline(result.budget_, color="black", linestyle=":", label=f"chosen: {result.budget_}")
+        ax.axvline(result.budget_, ymax=0.8, color="black", linestyle=":", label=f"chosen: {result.budget_}")
     if failed := int(np.sum(curve.get("failed", 0))):
         ax.set_title(f"{failed} failed runs are left out", loc="right", fontsize="small")
     ax.set(xlabel="budget", ylabel=metric.replace("_", " "))
