@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxsparse.core.batching import any_run
 from jaxsparse.core.pytree import select
 
-_RELIEF, _RETREAT, _TRIALS = 3.0, 4.0, 12
+_RELIEF, _RETREAT, _TRIALS = 3.0, 4.0, 10
 
 
 class Linearisation(NamedTuple):
@@ -97,7 +97,8 @@ def levenberg_marquardt(
             new_loss = loss(moved)
             gain = cost - new_loss - penalty @ jnp.square(moved)
             taken = point._replace(theta=moved, damping=point.damping / _RELIEF, loss=new_loss)
-            return count + 1, gain, select(gain > 0, taken, point._replace(damping=point.damping * _RETREAT))
+            refused = point._replace(damping=point.damping * _RETREAT * (count + 1))
+            return count + 1, gain, select(gain > 0, taken, refused)
 
         _, gain, after = lax.while_loop(
             lambda trial: (trial[0] < _TRIALS) & ~(trial[1] > 0) & going(carry),
