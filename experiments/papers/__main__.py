@@ -35,7 +35,7 @@ def main() -> None:
     report = Report()
     for part in options.only:
         PARTS[part](QUICK if options.quick else FULL, report)
-        report.write(options.out)
+    report.write(options.out)
     if options.update_docs:
         report.update(PAGE)
     print(f"Tables and figures are in {options.out}")

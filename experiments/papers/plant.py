@@ -12,6 +12,7 @@ from experiments.papers.seeds import link_counts, mse, sweep
 from jaxsparse.plots.canvas import BLUE, COLOURS, GREY, ORANGE, new_figure
 from jaxsparse.run.results import Sweep
 from jaxsparse.solvers.base import Solver
+from jaxsparse.solvers.course import Course
 
 PRINTED, DENSE, DEFAULT = "as printed", "dense S-LINN, 8 units", "default"
 LINKS = 39
@@ -40,7 +41,7 @@ def solvers(scale: Scale) -> dict[str, Solver]:
     methods = {
         PRINTED: js.SelfOrganisingDevelopment((50,), scale.epochs),
         DENSE: js.SelfOrganisingDevelopment.dense((8,), epochs=scale.epochs),
-        DEFAULT: js.Development(LINKS),
+        DEFAULT: js.Development(LINKS, course=Course(iterations=1) if scale.quick else Course()),
     }
     return scale.methods(methods, when_quick=(PRINTED, DEFAULT))
 

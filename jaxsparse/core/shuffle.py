@@ -36,4 +36,4 @@ def _swapped(index: Array, size: Array, pivots: Array, salts: Array) -> Array:
 
 def _coin(value: Array) -> Array:
     mixed = value * jnp.uint32(0x85EBCA6B)
-    return (mixed ^ (mixed >> 15)) * jnp.uint32(0xC2B2AE35) >= jnp.uint32(2**31)
+    return jnp.greater_equal((mixed ^ (mixed >> 15)) * jnp.uint32(0xC2B2AE35), jnp.uint32(2**31))

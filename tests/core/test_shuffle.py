@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from jaxsparse.core.compiling import quick_jit
 from jaxsparse.core.shuffle import shuffled
 
 KEYS = jax.random.split(jax.random.key(0), 4000)
-orders = jax.jit(jax.vmap(shuffled, (0, None, None)), static_argnums=2)
+orders = quick_jit(jax.vmap(shuffled, (0, None, None)), static_argnums=2)
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 7, 50])

@@ -5,17 +5,18 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from jaxsparse.core.compiling import quick_jit
 from jaxsparse.models.topology import clustering, newman_watts, path_length, ring, watts_strogatz
 
 NODES, DEGREE, DRAWS = 20, 4, 200
 PEERS = {watts_strogatz: nx.watts_strogatz_graph, newman_watts: nx.newman_watts_strogatz_graph}
-measures = jax.jit(jax.vmap(lambda graph: (clustering(graph), path_length(graph))))
+measures = quick_jit(jax.vmap(lambda graph: (clustering(graph), path_length(graph))))
 
 
 @functools.cache
 def sampler(make):
     keys = jax.random.split(jax.random.key(0), DRAWS)
-    return jax.jit(lambda p: jax.vmap(lambda key: make(key, NODES, DEGREE, p))(keys))
+    return quick_jit(lambda p: jax.vmap(lambda key: make(key, NODES, DEGREE, p))(keys))
 
 
 def as_masks(graphs):

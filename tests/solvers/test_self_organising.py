@@ -8,11 +8,14 @@ import optax
 import pytest
 
 import jaxsparse as js
+from jaxsparse.core.compiling import COMPILER_OPTIONS
 from jaxsparse.core.shuffle import shuffled
 
 SEEDS = 50
 # These functions run for a few samples only, so optimising them would be most of the cost.
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+quick_jit = functools.partial(
+    jax.jit, compiler_options={**COMPILER_OPTIONS, "xla_backend_optimization_level": 0}
+)
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +43,9 @@ def test_it_stops_at_the_tolerance_but_not_before_pruning_is_over(plant_runs):
     assert (runs.model.connections == 39).all()
 
 
-def test_thresholds_that_no_unit_meets_stop_growth_or_pruning(plant_runs):
-    assert (plant_runs(tolerance=1.0, growth_threshold=1.0).stacked().history.connections <= 43).all()
-    assert (plant_runs(tolerance=1.0, pruning_threshold=0.0).stacked().model.connections == 51).all()
+def test_thresholds_that_no_unit_meets_stop_growth_and_pruning(plant_runs):
+    runs = plant_runs(tolerance=1.0, growth_threshold=1.0, pruning_threshold=0.0)
+    assert (runs.stacked().history.connections == 43).all()
 
 
 def test_divergence_is_a_status(plant_runs):
