@@ -1,7 +1,6 @@
 """Running a network solver down a list of budgets, and scoring what it finds."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,30 +13,19 @@ from jaxsparse.core.data import Data
 from jaxsparse.core.status import Status
 from jaxsparse.models.compact import predict
 from jaxsparse.models.network import Network
-from jaxsparse.run.loop import Progress
+from jaxsparse.run.loop import Progress, Training
 from jaxsparse.solvers.network_solver import NetworkSolver
 
 Tick = Callable[[float], None] | None
 """Called with the share of a job that is done."""
 
 
-def _call(method: str, solver: NetworkSolver, *arguments: Any) -> Any:
-    with jax.default_matmul_precision("highest"):
-        return getattr(solver, method)(*arguments)
+_output_losses = quick_jit(NetworkSolver.output_losses)
 
 
 @quick_jit
-def _advance(solver: NetworkSolver, problem: Any, state: Any, key: Array, until: int) -> Any:
-    def step(state: Any) -> Any:
-        return _call("step", solver, problem, state, jax.random.fold_in(key, state.round + 1))[0]
-
-    return jax.lax.while_loop(
-        lambda state: (state.status == Status.RUNNING) & (state.round < until), step, state
-    )
-
-
-_init, _resume, _finish = (quick_jit(functools.partial(_call, name)) for name in ("init", "resume", "finish"))
-_output_losses = quick_jit(NetworkSolver.output_losses)
+def _resumed(solver: NetworkSolver, state: Any) -> Any:
+    return solver.resume(state)
 
 
 def descend(
@@ -47,25 +35,22 @@ def descend(
 
     The first is that of `js.fit`. The solver must have a `capacity`, so that one compilation serves them all.
     """
-    problem, state = _init(dataclasses.replace(solver, budget=budgets[0]), data, key)
-    rounds, first_share = solver.max_iterations, 1.0 if len(budgets) == 1 else 0.5
+    training = Training(dataclasses.replace(solver, budget=budgets[0]), data, key)
+    first, rest = (part_of(tick, 0, 2), part_of(tick, 1, 2)) if len(budgets) > 1 else (tick, None)
+    run = training.run((lambda done, total: first(done / total)) if first else None)
     for place, budget in enumerate(budgets):
         solver = dataclasses.replace(solver, budget=budget)
-        state = _resume(solver, state) if place else state
-        if tick and not place:
-            for done in range(1, rounds):
-                state = jax.block_until_ready(_advance(solver, problem, state, key, done))
-                tick(first_share * done / rounds)
-        state = _advance(solver, problem, state, key, rounds)
-        model, _, code = _finish(solver, problem, state)
-        model = jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), model)
-        finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model))
-        status = Status(int(code)) if finite else Status.DIVERGED
-        if not Status.usable(status):
-            raise ValueError(f"training failed: {status.message}")
-        if tick:
-            tick(first_share + (1 - first_share) * place / max(len(budgets) - 1, 1))
-        yield model
+        # A long way down takes more rounds than one run has.
+        while place:
+            training.restart(solver, _resumed(solver, training.carry.state))
+            run = training.run()
+            if int(run.model.connections) <= budget or not Status.usable(int(run.status)):
+                break
+        if not Status.usable(int(run.status)):
+            raise ValueError(f"training failed: {Status(int(run.status)).message}")
+        if rest:
+            rest((place + 1) / len(budgets))
+        yield jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), run.model)
 
 
 def ticking(progress: Progress | None) -> Tick:

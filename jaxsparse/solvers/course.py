@@ -37,7 +37,7 @@ class Course:
     start: float = static(default=1.5)
     peak: float = static(default=1.2)
     iterations: Any = 4
-    tolerance: Any = 1e-5
+    tolerance: Any = 1e-7
 
     def __post_init__(self) -> None:
         if min(self.settling, self.growing, self.cycles) < 0 or self.pruning < 1 or self.polishing < 2:

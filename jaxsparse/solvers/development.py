@@ -135,9 +135,8 @@ class Development(NetworkSolver):
         linear = Network(0 * network.weights, 0 * network.bias, network.mask & direct, network.scaling, plan)
         growth = Growth.start(linear, _FIRST_RIDGE, varying)
         status = self._first_status(data, min(self.slots, plan.max_links))
-        return Problem(objective, units, sample, network), DevelopmentState(
-            growth, growth.loss, jnp.int32(0), status
-        )
+        state = DevelopmentState(growth, growth.loss, jnp.int32(0), status)
+        return Problem(objective, units, sample, network), state
 
     def step(self, problem: Problem, state: DevelopmentState, key: Array) -> tuple[DevelopmentState, Record]:
         course, before, done, every = self.course, state.growth, state.round + 1, problem.objective.blocks
