@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Memory
+from joblib import Memory  # type: ignore[import-untyped]
 from sklearn.model_selection import train_test_split
 
 import jaxsparse as js

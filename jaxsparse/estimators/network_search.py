@@ -53,7 +53,9 @@ def validation_curve(
     `folds` holds pairs of training and validation row numbers. A tall table is judged by a sample.
     """
     rows = len(data.X)
-    weights = [[np.bincount(part, minlength=rows) * data.weight for part in fold] for fold in folds]
+    weights: list[list[Any]] = [
+        [np.bincount(part, minlength=rows) * data.weight for part in fold] for fold in folds
+    ]
     if rows > _MOST_CURVE_ROWS:
         sample = np.random.default_rng(0).choice(rows, _MOST_CURVE_ROWS, replace=False)
         data, weights = (

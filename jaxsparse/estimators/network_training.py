@@ -83,7 +83,7 @@ def on_columns(
 
 def row_scores(solver: NetworkSolver, network: Network, data: Data) -> dict[str, np.ndarray]:
     """Each row's `loss`, and for classes whether it is an `error`."""
-    outputs = predict(network, np.asarray(data.X)).reshape(len(data.X), -1)
+    outputs: Any = predict(network, np.asarray(data.X)).reshape(len(data.X), -1)
     found = {"loss": np.asarray(_output_losses(solver, outputs, data.y))}
     if solver.n_classes:
         found["error"] = (outputs[:, 0] > 0 if solver.classes == 2 else outputs.argmax(1)) != data.y

@@ -122,8 +122,8 @@ class Network:
             wide = xp.concatenate([part[..., :before], gap, part[..., before:]], axis=-1)
             return wide if part.ndim == 1 else xp.pad(wide, ((0, added), (0, 0)))
 
-        parts = map(spaced, (self.weights, self.bias, self.mask))
-        return Network(*parts, scaling=self.scaling, architecture=architecture, flat=self.flat)
+        weights, bias, mask = map(spaced, (self.weights, self.bias, self.mask))
+        return Network(weights, bias, mask, self.scaling, architecture, self.flat)
 
     def placed(self, columns: Any, inputs: int) -> Network:
         """A NumPy network for a table of `inputs` columns, of which `columns` are this one's first inputs."""

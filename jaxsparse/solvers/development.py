@@ -31,7 +31,7 @@ _UNJUDGED_ROUNDS, _FIRST_RIDGE, _RIDGE_RANGE, _BIAS_RIDGE = 4, 0.01, (1e-9, 1e4)
 
 
 class Problem(NamedTuple):
-    """`sample` is the number of the objective's blocks on which the network's shape is found."""
+    """The shape is found on the objective's first `sample` blocks. The second round starts at `seedling`."""
 
     objective: TableObjective
     units: Units
@@ -117,9 +117,8 @@ class Development(NetworkSolver):
         data = as_data(data)
         rows, units = self._standardised(data)
         plan, order = self._working(units.architecture), counted_first(rows.weight, key)
-        objective = TableObjective.of(
-            *(part[order] for part in rows), self.loss == "logistic", self._sizes(plan)[-1]
-        )
+        X, targets, weight = (part[order] for part in rows)
+        objective = TableObjective.of(X, targets, weight, self.loss == "logistic", self._sizes(plan)[-1])
 
         links, varying = self.course.first_links(self._budget), jnp.abs(rows.X).max(0) > 0
         spans = jnp.minimum(jnp.where(links > 1, links // 3, links), self.span * varying.sum() * plan.outputs)
@@ -203,7 +202,7 @@ class Development(NetworkSolver):
         return (thin, thick) if thick > max(64, 1.3 * thin) else (thick,)
 
     def _ridge_range(self, done: Array, dtype: Any) -> tuple[Array, Array]:
-        low, high = _RIDGE_RANGE[0], jnp.where(done > _UNJUDGED_ROUNDS, _RIDGE_RANGE[1], _FIRST_RIDGE)
-        bounds = (low, high) if self.ridge is None else (self.ridge, self.ridge)
+        most = jnp.where(done > _UNJUDGED_ROUNDS, _RIDGE_RANGE[1], _FIRST_RIDGE)
+        bounds = (_RIDGE_RANGE[0], most) if self.ridge is None else (self.ridge, self.ridge)
         low, high = (jnp.array([bound, bound, _BIAS_RIDGE], dtype) for bound in bounds)
         return low, high

@@ -146,8 +146,10 @@ class MinibatchDilution(NetworkSolver):
 
     def _start(self, network: Network, total: Any, status: Array) -> MinibatchState:
         steps = jnp.maximum(total // self.max_iterations, 1).astype(jnp.int32)
-        inner = (make(steps).init(_parameters(network)) for make in (self._diluter, self._polisher))
-        return MinibatchState(network, *inner, steps, jnp.int32(0), status)
+        diluting, polishing = (
+            make(steps).init(_parameters(network)) for make in (self._diluter, self._polisher)
+        )
+        return MinibatchState(network, diluting, polishing, steps, jnp.int32(0), status)
 
     def _budget(self, plan: Architecture) -> Array:
         return jnp.clip(self.budget, 0, plan.max_links).astype(jnp.int32)

@@ -59,7 +59,7 @@ def seedling(
         sources, onward = usable.sum(), min(plan.outputs, _FAN) if is_last else 1
         share, least = (links - mask.sum()) // (len(plan.hidden) - layer), jnp.clip(sources, 1, _FAN)
         wanted = share // (least + onward)
-        units = jnp.clip(wanted, 1, width) * (sources > 0) * (links > 0)
+        units = jnp.clip(wanted, 1, width) * (sources > 0) * jnp.greater(links, 0)
         fan = jnp.where(wanted > width, jnp.minimum(share // width - onward, sources), least)
 
         j, i = jnp.arange(width)[:, None], jnp.cumsum(usable) - 1
