@@ -47,6 +47,8 @@ def choose_inputs(solver: Development, data: Data, key: Array, tick: Tick) -> np
     counts = _counts(solver, data, min(width, data.X.shape[1]))
     folds = make_folds(min(_FOLDS, rows), y, weight, bool(solver.n_classes), key) * weight
     folds = [fold for fold in folds if not solver.n_classes or np.ptp(y[fold[0] > 0]) > 0]
+    if not folds:
+        return rank_inputs(solver, data, key, tick)[: counts[0]]
     folds = folds[: -(-_ENOUGH_HELD_OUT * _FOLDS // rows)]
     parts = [data._replace(weight=train) for train, _ in folds]
     ranks = [
