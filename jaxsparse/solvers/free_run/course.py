@@ -39,8 +39,10 @@ class Choice(NamedTuple):
 
     def best(self, doubt: Any = 0.0) -> int:
         """The restart with the least held-out error, once `doubt` is added to it as a further error."""
-        handicap = [_CLEARLY_BETTER if recipe.linear else 1 for recipe in self.restarts.recipes]
-        return int(np.argmin(np.maximum(np.hypot(self.errors, doubt), _ROUNDING) * handicap))
+        linear = np.array([recipe.linear for recipe in self.restarts.recipes])
+        # Where the linear restart differs from networks it is biased, and its held-out error shows that.
+        errors = np.maximum(np.hypot(self.errors, doubt * ~linear), _ROUNDING)
+        return int(np.argmin(errors * np.where(linear, _CLEARLY_BETTER, 1)))
 
     @property
     def error(self) -> float:
