@@ -86,9 +86,14 @@ def test_two_layers_and_two_outputs_on_a_tall_table():
     def targets(X):
         return np.c_[curved(X), 1000 * X[:, 2] * X[:, 3]]
 
-    model = jax.device_get(js.fit(js.Development(36, hidden=(10, 4)), (tall, targets(tall))).model)
-    assert (model.connections, broken_links(model)) == (36, 0)
-    assert (np.std(model(FRESH) - targets(FRESH), axis=0) < [0.1, 100]).all()
+    errors = []
+    for key in map(jax.random.key, range(3)):
+        model = jax.device_get(js.fit(js.Development(48, hidden=(10, 4)), (tall, targets(tall)), key).model)
+        assert (model.connections, broken_links(model)) == (48, 0)
+        errors.append(np.std(model(FRESH) - targets(FRESH), axis=0))
+    # A narrow last layer leaves some starts in a local minimum that misses the sine's curve.
+    assert (np.max(errors, axis=0) < [0.3, 100]).all()
+    assert np.min(errors, axis=0)[0] < 0.05
 
 
 def test_minibatches_end_on_the_budget_with_every_path_complete():
