@@ -29,5 +29,7 @@ plugins:
             show_source: false
             show_bases: false
             heading_level: 3
+            # The static reader cannot see the fields of a @pytree class as its parameters.
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
 validation:
   anchors: warn

@@ -8,12 +8,13 @@ from .estimators.narx import SparseNARX as SparseNARX
 from .estimators.network import SparseNetClassifier as SparseNetClassifier
 from .estimators.network import SparseNetRegressor as SparseNetRegressor
 from .io.c_header import export_c as export_c
-from .io.model_file import save as save
 from .io.model_file import load as load
+from .io.model_file import save as save
 from .io.onnx_graph import export_onnx as export_onnx
 from .models.architecture import Architecture as Architecture
 from .models.linear import Linear as Linear
 from .models.narx import NARX as NARX
+from .models.narx import DivergenceError as DivergenceError
 from .models.network import Network as Network
 from .run.loop import Run as Run
 from .run.loop import fit as fit

@@ -24,3 +24,12 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def compile_quickly(request):
+    """Most of a test's time is compilation, and LLVM's optimiser is two thirds of that.
+
+    Modules marked `optimised` keep it on: they check the numbers of the code that users really run.
+    """
+    jax.config.update("jax_disable_most_optimizations", not request.node.get_closest_marker("optimised"))

@@ -65,6 +65,6 @@ def find_shift(
         return ~carry[4] & (carry[5] < _MOST_PASSES)
 
     far = jnp.full_like(start, jnp.inf)
-    first = (start, -far, far, jnp.zeros_like(start), jnp.array(False), jnp.array(0))
+    first: tuple[Array, ...] = (start, -far, far, jnp.zeros_like(start), jnp.array(False), jnp.array(0))
     shift, _, _, totals, _, _ = lax.while_loop(searching, improve, first)
     return shift, totals

@@ -9,6 +9,7 @@ import jaxsparse as js
 from experiments.benchmarks.problems import Recovery
 from jaxsparse.run.folds import make_folds
 
+pytestmark = pytest.mark.optimised
 KEY = jax.random.key(3)
 
 

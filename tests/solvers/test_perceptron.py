@@ -5,7 +5,7 @@ from scipy.optimize import linprog
 
 import jaxsparse as js
 
-pytestmark = pytest.mark.usefixtures("x64")
+pytestmark = [pytest.mark.usefixtures("x64"), pytest.mark.optimised]
 
 
 def plane(seed, rows=50, inputs=3):

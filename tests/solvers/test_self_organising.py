@@ -11,6 +11,8 @@ import jaxsparse as js
 from jaxsparse.core.compiling import COMPILER_OPTIONS
 from jaxsparse.core.shuffle import shuffled
 
+pytestmark = pytest.mark.optimised
+
 SEEDS = 50
 # These functions run for a few samples only, so optimising them would be most of the cost.
 quick_jit = functools.partial(
