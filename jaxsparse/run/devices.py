@@ -94,7 +94,7 @@ class Devices:
             with jax.enable_x64(x64):
                 return work(item)
 
-        # Threaded BLAS within concurrent runs only contends, and stalls sharded Cholesky factorisations.
+        # Threaded BLAS within concurrent runs only contends for the cores.
         with _thread_pools().limit(limits=1, user_api="blas"):
             pool = ThreadPoolExecutor(self.workers)
             try:

@@ -7,6 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsparse.core.linalg import pseudoinverse
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.status import Status
 from jaxsparse.solvers.ho_kashyap import ErrorRecord
@@ -38,7 +39,7 @@ class DirectHoKashyap(Perceptron):
         # With columns of one length, the pseudoinverse does not mistake a small unit for a lost rank.
         lengths = jnp.linalg.norm(weighted, axis=0)
         lengths = jnp.where(lengths > 0, lengths, 1)
-        inverse = jnp.linalg.pinv(weighted / lengths, rtol=32 * float(jnp.finfo(root.dtype).eps))
+        inverse = pseudoinverse(weighted / lengths)
         return (samples, inverse / lengths[:, None] * root), state
 
     def step(

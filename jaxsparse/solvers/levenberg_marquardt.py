@@ -8,6 +8,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxsparse.core.batching import any_run
+from jaxsparse.core.linalg import cholesky, invert_factor, solve_factored
 from jaxsparse.core.pytree import select
 
 _RELIEF, _RETREAT, _TRIALS = 3.0, 4.0, 10
@@ -39,13 +40,13 @@ class Descent(NamedTuple):
 def _factor(curvature: Array, diagonal: Array) -> Array:
     # What rounding has left of JᵀJ may be indefinite by about this much.
     slack = 4 * jnp.finfo(curvature.dtype).eps * jnp.diagonal(curvature)
-    return lax.linalg.cholesky(curvature + jnp.diag(diagonal + slack), symmetrize_input=False)
+    return cholesky(curvature + jnp.diag(diagonal + slack))
 
 
 def covariance(curvature: Array, ridge: Array) -> Array:
     """(JᵀJ + diag(ridge))⁻¹; the inverse of its diagonal alone, where it is too near singular."""
     identity = jnp.eye(len(ridge), dtype=ridge.dtype)
-    root = lax.linalg.triangular_solve(_factor(curvature, ridge), identity, left_side=True, lower=True)
+    root = invert_factor(_factor(curvature, ridge))
     root_t = lax.optimization_barrier(root.T)
     return jnp.where(
         jnp.isfinite(root[-1, -1]), root_t @ root_t.T, identity / (jnp.diagonal(curvature) + ridge)
@@ -91,8 +92,7 @@ def levenberg_marquardt(
         def attempt(trial: tuple[Array, Array, Descent]) -> tuple[Array, Array, Descent]:
             count, _, point = trial
             factor = _factor(here.curvature, penalty + point.damping)
-            half = lax.linalg.triangular_solve(factor, slope, left_side=True, lower=True)
-            step = lax.linalg.triangular_solve(factor, half, left_side=True, lower=True, transpose_a=True)
+            step = solve_factored(factor, slope)
             moved = before.theta - step[:, 0]
             new_loss = loss(moved)
             gain = cost - new_loss - penalty @ jnp.square(moved)

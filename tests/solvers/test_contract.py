@@ -1,6 +1,7 @@
 """What every solver promises."""
 
 import dataclasses
+import re
 
 import chex
 import jax
@@ -118,3 +119,13 @@ def test_lowers_for_accelerators(case, platform):
         jax.jit(lambda X, y: js.fit(case[0], (X, y)).model(X)), platforms=[platform]
     )(*table(np.float32))
     assert exported.out_avals[0].shape == (32,)
+
+
+def test_no_lapack_call_is_batched(case):
+    """Batched ones deadlock a CPU's thread pool when a sweep runs them side by side."""
+    X, y = table(np.float32)
+    fits = jax.jit(jax.vmap(lambda X: js.fit(case[0], (X, y))))
+    text = fits.trace(np.stack([X] * 5)).lower(lowering_platforms=("cpu",)).as_text()
+    calls = [line for line in text.splitlines() if "@lapack" in line]
+    assert calls or not isinstance(case[0], js.AnnealedDilution | js.Development | js.DirectHoKashyap)
+    assert not [call for call in calls if re.search(r"tensor<\d+x\d+x\d+x", call)]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import cho_solve
 from jax.typing import ArrayLike
 
 from jaxsparse.core import losses
+from jaxsparse.core.linalg import cholesky, solve_factored
 
 _MOST_STEPS = 40
 _CONJUGATE_STEPS = 8
@@ -48,14 +48,13 @@ def hessian_factor(objective: Objective, active: Array, curvature: Array) -> Arr
     diagonal = jnp.diagonal(hessian, axis1=1, axis2=2)
     floor = 32 * jnp.finfo(active.dtype).eps * (diagonal + 1e-3 * objective.weight.sum())
     shift = objective.penalties(len(active)) + floor
-    return lax.linalg.cholesky(hessian + shift[:, None] * jnp.eye(len(active), dtype=active.dtype),
-                               symmetrize_input=False)  # fmt: skip
+    return cholesky(hessian + shift[:, None] * jnp.eye(len(active), dtype=active.dtype))
 
 
 def _solve(factor: Array, values: Array) -> Array:
     if len(factor) == 1:
-        return cho_solve((factor[0], True), values.T).T
-    return cho_solve((factor, True), values[..., None])[..., 0]
+        return solve_factored(factor[0], values.T).T
+    return solve_factored(factor, values[..., None])[..., 0]
 
 
 def _direction(objective: Objective, active: Array, fit: Fit) -> tuple[Array, Array]:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 
+from jaxsparse.core.linalg import cholesky, invert_factor
 from jaxsparse.solvers.subset.design import Design, Groups
 from jaxsparse.solvers.subset.newton import Fit, Objective, hessian_factor
 
@@ -47,8 +47,7 @@ def estimate_swaps(
     active = design.gather(inputs)
     terms = objective.terms(fit.scores)
     factor = hessian_factor(objective, active, terms.curvature)
-    identity = jnp.broadcast_to(jnp.eye(len(active), dtype=active.dtype), factor.shape)
-    root = solve_triangular(factor, identity, lower=True)
+    root = invert_factor(factor)
     inverse = root.mT @ root
 
     cross = design.correlate(terms.curvature[:, None] * active)
@@ -67,8 +66,7 @@ def estimate_swaps(
         relief, freed, cost = explained * weights, explained**2, weights**2
     else:
         same = (owner[:, None] == owner).astype(active.dtype)
-        block = jnp.linalg.cholesky(inverse * same)
-        whiten = solve_triangular(block, identity[:, 1:, 1:], lower=True)
+        whiten = invert_factor(cholesky(inverse * same))
         weights, explained = whiten @ weights, whiten @ explained
         relief, freed, cost = same @ (explained * weights), same @ explained**2, same @ weights**2
     added = ((gradient[:, None] - relief) ** 2 / (unexplained[:, None] + freed)).sum(0)
