@@ -67,15 +67,35 @@ def prepare(X: Any, y: np.ndarray, weight: np.ndarray, dtype: Any, width: int, r
         raise ValueError(f"X has {rows} x {inputs} cells; training is dense and takes at most {MOST_CELLS}")
     counted = np.flatnonzero(weight)
     few = counted[:: -(-len(counted) // max(min(_SCALING_ROWS, _BLOCK_CELLS // inputs), 16))]
-    scaling = Scaling.learn(dense(X[few]).astype(np.float64), np.ones(len(few)))
+    scaling = _rough_scaling(dense(X[few]).astype(np.float64), weight[few])
     padded = bucket(rows, smallest=256, steps=1 if rows * width <= 2**15 else 8)
     scaled = _aligned_zeros((padded, width), dtype)
     for block in blocks(X):
         np.multiply(dense(X[block]) - scaling.mean, 1 / scaling.scale, out=scaled[block, :inputs])
-    outputs = Scaling.learn(y.reshape(rows, -1), weight) if regression else None
+    outputs = _rough_scaling(y.reshape(rows, -1), weight) if regression else None
     y = y if outputs is None else outputs.apply(y)
     y = np.concatenate([y, np.repeat(y[:1], padded - rows, axis=0)]).astype(dtype)
     return Prepared(Data(scaled, y, np.pad(weight, (0, padded - rows)).astype(dtype)), rows, scaling, outputs)  # type: ignore[arg-type]
+
+
+def merged(data: Data) -> Data:
+    """The same table in the same shape, with its rows sorted and each repeat added to the first one's weight.
+
+    A network's training magnifies rounding. In this form, weights and repeats give it the very same numbers.
+    """
+    X, y, weight = map(np.asarray, data)
+    counted = np.flatnonzero(weight)
+    _, first, same = np.unique(np.c_[X, y][counted], axis=0, return_index=True, return_inverse=True)
+    rows = np.pad(counted[first], (0, len(X) - len(first)), mode="edge")
+    return Data._make((X[rows], y[rows], np.bincount(same, weight[counted], len(X)).astype(weight.dtype)))
+
+
+def _rough_scaling(columns: np.ndarray, weight: np.ndarray) -> Scaling:
+    """Rounded to ten bits, so that it does not depend on the order in which the rows were summed."""
+    exact = Scaling.learn(columns, weight)
+    fraction, exponent = np.frexp(exact.scale)
+    step = np.ldexp(1.0, exponent - 10)
+    return Scaling(np.rint(exact.mean / step) * step, np.rint(fraction * 1024) * step)
 
 
 def _aligned_zeros(shape: tuple[int, int], dtype: Any) -> np.ndarray:

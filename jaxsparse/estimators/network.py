@@ -13,7 +13,7 @@ import pandas as pd
 from jaxsparse.core.budget import check_budget
 from jaxsparse.estimators.base import SparseEstimator
 from jaxsparse.estimators.budgets import choose_budget, ladder
-from jaxsparse.estimators.inputs import Prepared
+from jaxsparse.estimators.inputs import Prepared, merged
 from jaxsparse.estimators.network_search import SMALL_ROWS, inputs_to_keep, networks, validation_curve
 from jaxsparse.estimators.network_training import part_of, row_scores, ticking
 from jaxsparse.estimators.screening import MOST_UNSCREENED
@@ -106,6 +106,7 @@ class _SparseNet(SparseEstimator):
         curve = getattr(self, "cv_results_", {"budget": [budget], "pruned_from": [budget]})
         top = int(curve["pruned_from"][list(curve["budget"]).index(budget)])
         solver, data, tick = self._solver(top, prepared), prepared.data, ticking(progress)
+        data = merged(data) if len(data.X) <= SMALL_ROWS else data
         pruned = top > budget and isinstance(solver, Development)
         budgets = [top, *[budget] * _LAST_POLISHES] if pruned else [budget]
         kept = inputs_to_keep(solver, data, key, tick)

@@ -82,3 +82,14 @@ def test_a_large_budget_trains_in_minibatches():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         js.SparseNetRegressor(**settings).fit(np.eye(3), np.arange(3.0))
+
+
+def test_weights_and_shuffled_repeats_give_the_very_same_network():
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(40, 5)), rng.integers(0, 4, 40)
+    y, rows = np.sin(X).sum(1), rng.permutation(np.repeat(np.arange(40), weight))
+    weighted, repeated = (
+        js.SparseNetRegressor(8).fit(X, y, weight),
+        js.SparseNetRegressor(8).fit(X[rows], y[rows]),
+    )
+    np.testing.assert_array_equal(weighted.predict(X), repeated.predict(X))
