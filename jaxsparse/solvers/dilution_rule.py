@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -41,6 +42,8 @@ def _epoch(
     new_weights: bool, fixed: tuple[Samples, Rule], state: tuple[Array, Array, Array]
 ) -> tuple[Array, ...]:
     (Z, weight), rule = fixed
+    # On a GPU each pass of a loop launches kernels, which takes longer than they run.
+    unroll = 10 if jax.default_backend() == "gpu" else 1
 
     def sample(
         carry: tuple[Array, Array], row: tuple[Array, Array, Array]
@@ -48,14 +51,14 @@ def _epoch(
         w, s, margin = present(rule, *carry, *row, new_weights)
         return (w, s), margin
 
-    (w, s), b = lax.scan(sample, state[:2], (Z, state[2], weight))
+    (w, s), b = lax.scan(sample, state[:2], (Z, state[2], weight), unroll=unroll)
     y = s * w
 
     def add_error(total: Array, row: tuple[Array, Array, Array]) -> tuple[Array, None]:
         z, margin, weight = row
         return total + weight * ((z * y).sum(0) - margin) ** 2, None
 
-    J, _ = lax.scan(add_error, jnp.zeros_like(b[0]), (Z, b, weight))
+    J, _ = lax.scan(add_error, jnp.zeros_like(b[0]), (Z, b, weight), unroll=unroll)
     return w, s, b, J, J + rule.r * (double_well(s).sum(0) + (s.sum(0) - rule.budget) ** 2)
 
 
