@@ -29,7 +29,8 @@ def minimise(residual, start, **settings):
 def test_finds_scipys_optimum_with_a_ridge():
     t = np.linspace(0, 3, 40)
     y = 2 * np.exp(-1.3 * t) + np.random.default_rng(0).normal(0, 0.05, 40)
-    end = minimise(lambda p: p[0] * jnp.exp(p[1] * t) - y, [1.0, 0.0], ridge=0.04)
+    # With no tolerance, rounding alone can pass for a gain, and the descent need never stall.
+    end = minimise(lambda p: p[0] * jnp.exp(p[1] * t) - y, [1.0, 0.0], ridge=0.04, tolerance=1e-13)
     peer = least_squares(
         lambda p: np.r_[p[0] * np.exp(p[1] * t) - y, 0.2 * p], [1, 0], ftol=1e-14, xtol=1e-14
     )
