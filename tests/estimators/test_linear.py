@@ -148,3 +148,9 @@ def test_grid_search_over_a_pipeline_with_unequal_folds_compiles_once(compilatio
     search = GridSearchCV(pipeline, {"sparselinearregressor__budget": [1, 2, 3]}, cv=3).fit(X, Y)
     assert search.best_params_ == {"sparselinearregressor__budget": 3}
     assert not compilations
+
+
+def test_labels_without_noise_are_separated_though_the_ridge_alone_would_not():
+    rows = np.random.default_rng(3).normal(size=(2000, 8))
+    labels = rows[:, :4] @ [1, -1, 1, 1] > 0.3
+    assert js.SparseLinearClassifier(4).fit(rows, labels).score(rows, labels) >= 0.9995

@@ -77,7 +77,9 @@ class Design:
 
     def correlate(self, values: Array) -> Array:
         """(…, rows) values to their (…, inputs) products with each input."""
-        return (jnp.inner(values, self.columns) - values.sum(-1, keepdims=True) * self.mean) * self.gain
+        # A CPU copies the right operand of a product. The barrier keeps the table on the left.
+        products = jnp.moveaxis(lax.optimization_barrier(jnp.inner(self.columns, values)), 0, -1)
+        return (products - values.sum(-1, keepdims=True) * self.mean) * self.gain
 
     def energy(self, curvature: Array, products: Array) -> Array:
         """Σ curvature·x² for each input, given `products = correlate(curvature)`."""

@@ -57,11 +57,11 @@ def _solve(factor: Array, values: Array) -> Array:
     return solve_factored(factor, values[..., None])[..., 0]
 
 
-def _direction(objective: Objective, active: Array, fit: Fit) -> tuple[Array, Array]:
+def _direction(objective: Objective, active: Array, fit: Fit, factor: Array | None) -> tuple[Array, Array]:
     """The step to the minimum of the loss's quadratic model at `fit.scores`, and the fall it promises."""
     terms = objective.terms(fit.scores)
     penalties = objective.penalties(len(active))
-    factor = hessian_factor(objective, active, terms.curvature)
+    factor = hessian_factor(objective, active, terms.curvature) if factor is None else factor
 
     def bend(change: Array) -> Array:
         if not objective.is_softmax:
@@ -103,13 +103,19 @@ def refit(
     """
     penalties = objective.penalties(len(active))
 
+    constant = (
+        hessian_factor(objective, active, objective.weight[None])
+        if objective.loss is losses.squared
+        else None
+    )
+
     def by_part(values: Array) -> Array:
         # Independent outputs each take their own step length.
         return values.sum(keepdims=True) if objective.is_softmax else values.sum(-1, keepdims=True)
 
     def advance(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, length, _, count = carry
-        step, promise = _direction(objective, active, fit)
+        step, promise = _direction(objective, active, fit, constant)
         moved = fit.weights + length * step
         scores = moved @ active
         value = by_part(objective.terms(scores).value) + by_part(penalties * moved**2) / 2

@@ -1,9 +1,11 @@
 """Local search over subsets of a fixed size."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxsparse.core import losses
 from jaxsparse.core.batching import when
@@ -13,6 +15,7 @@ from jaxsparse.solvers.subset.newton import Fit, Objective, refit
 from jaxsparse.solvers.subset.swaps import Swaps, estimate_swaps
 
 _TOLERANCE = 1e-5
+_MOST_EASING, _FEW_WRONG, _ROWS_AN_INPUT = 1e-4, 0.03, 20
 
 
 class Subset(NamedTuple):
@@ -98,10 +101,35 @@ class Search(NamedTuple):
         objective, inputs = self.objective, self._inputs(subset.mask)
         active, start = self.design.gather(inputs), self._packed(subset, inputs)
         scores = start @ active
+
+        def eased(easing: ArrayLike) -> Fit:
+            return refit(objective._replace(ridge=easing * objective.ridge), active, start, scores, 1e-7)
+
         if objective.loss is losses.squared:
-            easing = jnp.asarray(1e-4, scores.dtype)
+            fit = eased(_MOST_EASING)
         else:
-            right = losses.winners(scores) == losses.winners(2 * objective.targets - 1)
-            easing = jnp.where((right | (objective.weight == 0)).all(), 1e-2, 1).astype(scores.dtype)
-        fit = refit(objective._replace(ridge=easing * objective.ridge), active, start, scores, 1e-7)
+            fit = _sharpened(
+                objective, Fit(start, scores, subset.value), eased, jnp.sum(inputs < len(self.design.mean))
+            )
         return self._unpacked(subset, subset.mask, inputs, fit), fit.scores
+
+
+def _sharpened(objective: Objective, fit: Fit, eased: Callable[[Array], Fit], inputs: Array) -> Fit:
+    """The fit with a far smaller ridge, if few rows are wrong and it mends most; else with the usual one."""
+    labels, rows = losses.winners(2 * objective.targets - 1), objective.weight.sum()
+
+    def wrong(fit: Fit) -> Array:
+        return jnp.sum(objective.weight * (losses.winners(fit.scores) != labels))
+
+    def attempt(carry: tuple[Array, Array, Fit]) -> tuple[Array, Array, Fit]:
+        _, easing, _ = carry
+        found = eased(easing)
+        return (easing < 1) & ~(3 * wrong(found) <= wrong(fit)), jnp.ones_like(easing), found
+
+    # The gap between separable classes narrows as inputs / rows, and the ridge that suits it as the square.
+    least = jnp.clip(jnp.square(4 * inputs / rows), _MOST_EASING, 1e-2)
+    # With few rows for each input, classes that overlap can be separated by chance.
+    few = jnp.where(rows >= _ROWS_AN_INPUT * inputs, _FEW_WRONG * rows, 0)
+    first = jnp.where(wrong(fit) <= few, least, 1).astype(rows.dtype)
+    sharp: Fit = lax.while_loop(lambda carry: carry[0], attempt, (jnp.array(True), first, fit))[2]
+    return sharp
