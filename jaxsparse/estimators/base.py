@@ -14,9 +14,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, chec
 
 from jaxsparse.core.budget import check_budget
 from jaxsparse.core.status import Status
-from jaxsparse.estimators.budgets import choose_budget
 from jaxsparse.estimators.coding import Coding
-from jaxsparse.estimators.inputs import Prepared, blocks, key_of, prepare
+from jaxsparse.estimators.inputs import Prepared, blocks, key_of, on_host, prepare
 from jaxsparse.run.folds import make_folds
 from jaxsparse.run.loop import Progress, fit
 from jaxsparse.run.results import Sweep
@@ -40,7 +39,6 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     cv: Any
     missing: str
     random_state: Any
-    _runs_at_once: int | None = None
 
     @abc.abstractmethod
     def _solver(self, budget: int, prepared: Prepared) -> Solver:
@@ -70,17 +68,15 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             raise ValueError(f"training failed: {Status(int(run.status)).message}")
         return run.model
 
+    @abc.abstractmethod
     def _choose(
         self, stages: Iterable[list[int]], folds: Any, prepared: Prepared, key: Any, progress: Progress | None
     ) -> tuple[int, dict[str, Any]]:
         """The budget to train with, and the validation curve."""
-        options = {"folds": folds, "progress": progress or False, "chunk": self._runs_at_once}
-        return choose_budget(stages, lambda budgets: self._sweep(budgets, prepared, key, **options).summary())
 
     def _to_raw(self, model: Any, prepared: Prepared) -> Any:
         """The model on the host, in float64 and the user's units."""
-        host = jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), model)
-        return host.rescaled(prepared.inputs, prepared.outputs)
+        return on_host(model).rescaled(prepared.inputs, prepared.outputs)
 
     def fit(
         self,
@@ -136,11 +132,22 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             next(iter(self._ladder(prepared))) if self._is_auto() else self._budgets(self.budget, prepared)
         )
         with prepared.precision():
-            dealt = isinstance(self.cv, int) and groups is None
-            folds = self.cv if dealt else self._folds(prepared, key, groups)
-            return self._sweep(
-                budgets, prepared, key, folds=folds, seeds=seeds, checkpoint=checkpoint, progress=progress
+            folds = self.cv
+            if not isinstance(folds, int) or groups is not None:
+                rows = np.arange(len(prepared.data.X))
+                folds = [[rows.repeat(part) for part in fold] for fold in self._folds(prepared, key, groups)]
+            runs = sweep(
+                self._solver(max(budgets), prepared),
+                prepared.data,
+                key,
+                seeds=seeds,
+                over={"budget": budgets},
+                folds=folds,
+                checkpoint=checkpoint,
+                history_every=0,
+                progress=progress,
             )
+        return runs.rescaled(lambda model: self._to_raw(model, prepared), prepared.loss_unit)
 
     @property
     def n_connections_(self) -> int:
@@ -175,20 +182,14 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             self._check_budget(budget, prepared)
         return sorted({int(budget) for budget in np.ravel(budgets)})
 
-    def _folds(self, prepared: Prepared, key: Any, groups: Any) -> list[list[np.ndarray]]:
-        """The folds as row numbers, made before padding so that a splitter sees the user's rows alone."""
+    def _folds(self, prepared: Prepared, key: Any, groups: Any) -> np.ndarray:
+        """The counts of `make_folds`, made before padding so that a splitter sees the user's rows alone."""
         y, weight = (np.asarray(part)[: prepared.rows] for part in prepared.data[1:])
         cv = 5 if self.cv is None else self.cv
         # A default of 5 folds should not refuse a table of 4 rows.
         cv = min(cv, int(np.count_nonzero(weight))) if isinstance(cv, int) else cv
         counts = make_folds(cv, y, weight, prepared.outputs is None, key, groups)
-        return [[np.repeat(np.arange(len(y)), part) for part in fold] for fold in counts]
-
-    def _sweep(self, budgets: list[int], prepared: Prepared, key: Any, **options: Any) -> Sweep:
-        solver = self._solver(max(budgets), prepared)
-        runs = sweep(solver, prepared.data, key, over={"budget": budgets}, history_every=0, **options)
-        unit = 1.0 if prepared.outputs is None else float(np.mean(prepared.outputs.scale**2))
-        return runs.rescaled(lambda model: self._to_raw(model, prepared), unit)
+        return np.pad(counts, ((0, 0), (0, 0), (0, len(prepared.data.X) - prepared.rows)))
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, *, pad_inputs: bool) -> Prepared:
         if self.missing not in ("error", "median"):

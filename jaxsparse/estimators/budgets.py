@@ -40,7 +40,9 @@ def choose_budget(
         best = sound.loc[sound["validation_loss"].idxmin()]
         if 2 * best["budget"] <= max(budgets):
             break
+    # A fold that misses the right inputs inflates the best's standard error, so the smaller one counts.
+    slack = np.minimum(sound["validation_loss_sem"], best["validation_loss_sem"])
     # Differences at the level of rounding, as on noise-free data, must not buy inputs.
-    slack = best["validation_loss_sem"] + 1e-10 * sound["validation_loss"].max()
+    slack += 1e-10 * sound["validation_loss"].max()
     chosen = sound["budget"][sound["validation_loss"] <= best["validation_loss"] + slack].min()
     return int(chosen), {name: np.asarray(values) for name, values in curve.items()}

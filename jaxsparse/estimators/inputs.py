@@ -1,6 +1,7 @@
 """From a user's rows to the arrays that a solver trains on."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from scipy import sparse
+from scipy.linalg import helmert
 from sklearn.utils import check_random_state
 
 from jaxsparse.core.budget import bucket
@@ -19,6 +21,10 @@ MOST_CELLS = 2**31
 
 _SCALING_ROWS = 256
 _BLOCK_CELLS = 2**16
+
+
+# Making a key takes a tenth of a small fit.
+_key = functools.lru_cache(jax.random.key)
 
 
 class Prepared(NamedTuple):
@@ -34,6 +40,11 @@ class Prepared(NamedTuple):
         """The number of inputs before padding."""
         return len(self.inputs.mean)
 
+    @property
+    def loss_unit(self) -> float:
+        """What a loss on the scaled targets is multiplied by to be in the user's units."""
+        return 1.0 if self.outputs is None else float(np.mean(self.outputs.scale**2))
+
     @contextlib.contextmanager
     def precision(self) -> Iterator[None]:
         """JAX works in the data's float type within this block, and on this thread alone."""
@@ -44,7 +55,12 @@ class Prepared(NamedTuple):
 def key_of(random_state: Any) -> Any:
     """A JAX key from what scikit-learn takes as a `random_state`."""
     is_seed = isinstance(random_state, Integral)
-    return jax.random.key(int(random_state if is_seed else check_random_state(random_state).randint(2**31)))
+    return _key(int(random_state if is_seed else check_random_state(random_state).randint(2**31)))
+
+
+def on_host(model: Any) -> Any:
+    """A model with NumPy arrays, and its floats in float64."""
+    return jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), model)
 
 
 def dense(X: Any) -> np.ndarray:
@@ -88,6 +104,30 @@ def merged(data: Data) -> Data:
     _, first, same = np.unique(np.c_[X, y][counted], axis=0, return_index=True, return_inverse=True)
     rows = np.pad(counted[first], (0, len(X) - len(first)), mode="edge")
     return Data._make((X[rows], y[rows], np.bincount(same, weight[counted], len(X)).astype(weight.dtype)))
+
+
+def condensed(data: Data) -> Data:
+    """A table with one more row than it has columns, and the same weighted means and covariances.
+
+    Least squares on any of the inputs cannot tell the two tables apart.
+    """
+    X, y, weight = map(np.asarray, data)
+    share, counted = weight / weight.sum(dtype=float), np.argmax(weight > 0)
+    # Measured from a row that counts, a constant column is exactly 0.
+    origin = np.append(X[counted], y[counted]).astype(float)
+    mean, moments = np.zeros_like(origin), np.zeros((len(origin), len(origin)))
+    for block in blocks(X):
+        cells = np.column_stack([X[block], y[block]]) - origin
+        mean += share[block] @ cells
+        cells *= np.sqrt(share[block, None])
+        moments += cells.T @ cells
+    varies, count = np.diag(moments) > 0, len(origin) + 1
+    root = np.linalg.cholesky(moments - np.outer(mean, mean) + np.diag(1e-12 * np.diag(moments) + ~varies))
+    rows = (origin + mean + np.sqrt(count) * varies * (root @ helmert(count)).T).astype(X.dtype)
+    inputs, targets = np.hsplit(rows, [X.shape[1]])
+    return Data._make(
+        (inputs, targets.reshape(count, *y.shape[1:]), np.full(count, weight.sum() / count, X.dtype))
+    )
 
 
 def _rough_scaling(columns: np.ndarray, weight: np.ndarray) -> Scaling:

@@ -1,19 +1,23 @@
 """Linear models on exactly `budget` inputs, as scikit-learn estimators and feature selectors."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxsparse.core.budget import bucket, check_budget
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.estimators.base import SparseEstimator
-from jaxsparse.estimators.budgets import ladder
+from jaxsparse.estimators.budgets import choose_budget, ladder
 from jaxsparse.estimators.inputs import Prepared
+from jaxsparse.estimators.linear_search import validation_curve
 from jaxsparse.estimators.targets import Classifier, Regressor
 from jaxsparse.models.linear import Linear
+from jaxsparse.run.loop import Progress
 from jaxsparse.solvers.annealed_dilution import AnnealedDilution
 
 # Larger tables are bound by memory traffic, which float32 halves.
@@ -25,7 +29,6 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
     groups: Any
     keep: Any
     ridge: float | None
-    _runs_at_once = 20
 
     def _loss_settings(self) -> dict[str, Any]:
         return {"loss": "squared"}
@@ -43,8 +46,18 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
             **self._loss_settings(),
         )
 
+    def _choose(
+        self, stages: Iterable[list[int]], folds: Any, prepared: Prepared, key: Any, progress: Progress | None
+    ) -> tuple[int, dict[str, Any]]:
+        def curve(budgets: list[int]) -> pd.DataFrame:
+            return validation_curve(self._solver(budgets[-1], prepared), prepared, budgets, folds, progress)
+
+        return choose_budget(stages, curve)
+
     def _input_groups(self) -> np.ndarray | None:
         """A label for each coded input, or None if each stands alone."""
+        if self.groups is None and self.coding_ is None:
+            return None
         if self.groups is not None and np.shape(self.groups) != (self.n_features_in_,):
             raise ValueError(f"groups needs a label for each of the {self.n_features_in_} columns of X")
         labels = np.arange(self.n_features_in_) if self.groups is None else np.asarray(self.groups)
@@ -62,9 +75,10 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
         return columns if self.coding_ is None else np.searchsorted(self.coding_.groups, columns).tolist()
 
     def _budget_range(self, prepared: Prepared) -> tuple[int, int]:
-        groups = self._input_groups()
-        labels = np.arange(prepared.width) if groups is None else groups
-        return len(np.unique(labels[self._kept_inputs()])), len(np.unique(labels))
+        groups, kept = self._input_groups(), self._kept_inputs()
+        if groups is None:
+            return len(set(kept)), prepared.width
+        return len(np.unique(groups[kept])), len(np.unique(groups))
 
     def _check_budget(self, budget: Any, prepared: Prepared) -> None:
         check_budget(

@@ -39,7 +39,6 @@ class _SparseNet(SparseEstimator):
     activation: Any
     solver: str
     n_init: int
-    _runs_at_once = 1
 
     def _loss_settings(self) -> dict[str, Any]:
         return {"loss": "squared"}
@@ -80,14 +79,13 @@ class _SparseNet(SparseEstimator):
     def _choose(
         self, stages: Iterable[list[int]], folds: Any, prepared: Prepared, key: Any, progress: Progress | None
     ) -> tuple[int, dict[str, Any]]:
-        unit = 1.0 if prepared.outputs is None else float(np.mean(prepared.outputs.scale**2))
         curves: list[pd.DataFrame] = []
 
         def curve(budgets: list[int]) -> pd.DataFrame:
             for path in self._paths(budgets, prepared):
                 solver = self._solver(path[-1], prepared)
                 found = validation_curve(solver, prepared.data, key, path, folds, ticking(progress))
-                found[[name for name in found if "loss" in name]] *= unit
+                found[[name for name in found if "loss" in name]] *= prepared.loss_unit
                 curves.append(found.assign(pruned_from=path[-1]))
             return pd.concat(curves).query("budget in @budgets")
 

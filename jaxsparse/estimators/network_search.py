@@ -50,18 +50,12 @@ def validation_curve(
 ) -> pd.DataFrame:
     """The columns of `Sweep.summary`, from one pruning path in each fold; `inputs` is the number kept.
 
-    `folds` holds pairs of training and validation row numbers. A tall table is judged by a sample.
+    `folds` holds the counts of `make_folds`. A tall table is judged by a sample.
     """
-    rows = len(data.X)
-    weights: list[list[Any]] = [
-        [np.bincount(part, minlength=rows) * data.weight for part in fold] for fold in folds
-    ]
+    rows, weights = len(data.X), folds * np.asarray(data.weight, float)
     if rows > _MOST_CURVE_ROWS:
         sample = np.random.default_rng(0).choice(rows, _MOST_CURVE_ROWS, replace=False)
-        data, weights = (
-            Data(*(part[sample] for part in data)),
-            [[part[sample] for part in fold] for fold in weights],
-        )
+        data, weights = Data(*(part[sample] for part in data)), weights[..., sample]
     kept, falling = inputs_to_keep(solver, data, key, part_of(tick, 0, len(folds) + 1)), budgets[::-1]
     records = []
     for place, (train, validation) in enumerate(weights, start=1):

@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxsparse.core.compiling import quick_jit
 from jaxsparse.core.data import Data
 from jaxsparse.core.status import Status
+from jaxsparse.estimators.inputs import on_host
 from jaxsparse.models.compact import predict
 from jaxsparse.models.network import Network
 from jaxsparse.run.loop import Progress, Training
@@ -50,7 +50,7 @@ def descend(
             raise ValueError(f"training failed: {Status(int(run.status)).message}")
         if rest:
             rest((place + 1) / len(budgets))
-        yield jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), run.model)
+        yield on_host(run.model)
 
 
 def ticking(progress: Progress | None) -> Tick:

@@ -6,14 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxsparse.core.data import Data, as_data
-from jaxsparse.core.losses import winners
-from jaxsparse.core.status import Status
 from jaxsparse.run.loop import Run, train
+from jaxsparse.run.scores import judged, scores_of
 from jaxsparse.solvers.base import Solver
 
 
@@ -56,22 +54,10 @@ def run_one(options: Options, shared: Shared, each: Each) -> Scored:
     weight = data.weight if each.fold is None else data.weight * each.fold[0]
     run = train(solver, data._replace(weight=weight), key)
 
-    def mean(values: Array, weight: Array) -> Array:
-        return jnp.where(weight > 0, values * weight, 0).sum() / weight.sum()
-
-    with jax.default_matmul_precision("highest"):
-        losses = solver.row_losses(run.model, data)
-    scores = {"train_loss": mean(losses, weight)}
-    if each.fold is not None:
-        scores["validation_loss"] = mean(losses, data.weight * each.fold[1])
-        if solver.n_classes:
-            wrong = winners(run.model(data.X).reshape(len(data.X), -1).T) != jnp.maximum(data.y, 0)
-            scores["validation_error"] = mean(wrong, data.weight * each.fold[1])
-    overflowed = Status.usable(run.status) & ~jnp.isfinite(sum(scores.values()))
-    status = jnp.where(overflowed, Status.DIVERGED, run.status).astype(jnp.int32)
+    scores = scores_of(solver, run.model, data, each.fold)
     every = options.history_every
     history = jax.tree.map(lambda rows: rows[::every] if every else rows[:0], run.history)
-    return Scored(dataclasses.replace(run, status=status, history=history), scores)
+    return Scored(dataclasses.replace(run, status=judged(run.status, scores), history=history), scores)
 
 
 def settings_of(solver: Solver, over: Mapping[str, Any]) -> list[dict[str, Any]]:

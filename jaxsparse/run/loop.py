@@ -1,7 +1,8 @@
 """The one training loop."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +10,12 @@ from jax import Array
 
 from jaxsparse.core.compiling import quick_jit
 from jaxsparse.core.data import Data, as_data, is_sound
-from jaxsparse.core.pytree import pytree
+from jaxsparse.core.pytree import pytree, select
 from jaxsparse.core.status import Status
 from jaxsparse.run.iteration import Carry, Task, advance, begin
 from jaxsparse.solvers.base import Solver
+
+T = TypeVar("T")
 
 Progress = Callable[[int, int], None]
 """Called on the host with the work done and the work in all."""
@@ -71,6 +74,30 @@ def train(solver: Solver, data: Data, key: Array) -> Run:
     """`fit` without its checks and defaults."""
     task, carry = _start(solver, data, key)
     return _finish(task, _advance(task, carry, solver.max_iterations), data)
+
+
+def down_budgets(solver: Any, data: Data, budgets: Array, count: Any, keep: Callable[[Run], T]) -> T:
+    """`keep(run)`, stacked, for the first `count` of the falling `budgets`. Each goes on from the one before.
+
+    The solver needs `resume(problem, state)`, and a capacity that holds the first budget.
+    """
+    task, start = _start(replace(solver, budget=budgets[0]), data, jax.random.key(0))
+
+    def at(place: Any, state: Any) -> tuple[Any, T]:
+        own: Any = replace(solver, budget=budgets[place])
+        state = select(place > 0, own.resume(task.problem, state), state)
+        carry = _advance(task._replace(solver=own), start._replace(state=state), solver.max_iterations)
+        return carry.state, keep(_finish(task._replace(solver=own), carry, data))
+
+    def add(place: Array, carry: tuple[Any, T]) -> tuple[Any, T]:
+        state, kept = at(place, carry[0])
+        return state, jax.tree.map(lambda rows, row: rows.at[place].set(row), carry[1], kept)
+
+    at = jax.jit(at)
+    _, kept = at.eval_shape(jnp.int32(0), start.state)
+    blank = jax.tree.map(lambda leaf: jnp.zeros((len(budgets), *leaf.shape), leaf.dtype), kept)
+    result: T = jax.lax.fori_loop(jnp.int32(0), jnp.int32(count), add, (start.state, blank))[1]
+    return result
 
 
 _start_alone, _advance_alone, _finish_alone = quick_jit(_start), quick_jit(_advance), quick_jit(_finish)

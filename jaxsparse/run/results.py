@@ -13,6 +13,7 @@ import numpy as np
 from jaxsparse.core.status import Status
 from jaxsparse.run.batch import Scored
 from jaxsparse.run.loop import Run
+from jaxsparse.run.scores import summarise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -138,16 +139,8 @@ class Sweep:
 
     @cached_property
     def _summary(self) -> dict[str, np.ndarray]:
-        failed = self._columns["failed"].sum(1)
-        summary = {"runs": np.full(len(failed), self._repeats), "failed": failed}
-        counted = np.where(failed < self._repeats, self._repeats - failed, np.nan)
-        for name in self._by_setting[0].scores:
-            mean = np.nansum(self._columns[name], 1) / counted
-            std = np.sqrt(
-                np.nansum((self._columns[name] - mean[:, None]) ** 2, 1) / np.maximum(counted - 1, 1)
-            )
-            summary |= {name: mean, f"{name}_std": std, f"{name}_sem": std / np.sqrt(counted)}
-        return summary
+        scores = {name: self._columns[name] for name in self._by_setting[0].scores}
+        return summarise(scores, self._columns["failed"])
 
     def _best_index(self) -> int:
         self._require_usable(self._columns["status"])

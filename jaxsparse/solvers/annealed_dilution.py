@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -228,6 +229,27 @@ class AnnealedDilution(Solver):
         )
         status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
         return Result(model, state, status)
+
+    def resume(self, problem: Problem, state: AnnealedState) -> AnnealedState:
+        """A finished state, set to go on at this solver's smaller budget from its largest weights."""
+        sizes = self._search(problem).groups.norms(state.subset.weights)
+        return replace(
+            state,
+            strength=jnp.where(state.subset.mask, sizes, -1),
+            iteration=problem.anneal_steps,
+            status=jnp.where(Status.usable(state.status), Status.RUNNING, state.status).astype(jnp.int32),
+        )
+
+    def promise(self, data: Data) -> Array:
+        """(2, groups): each one's strength after the first step of annealing, and after the last."""
+        problem, state = self.init(data, jax.random.key(0))
+
+        def advance(count: Array, carry: tuple[Array, AnnealedState]) -> tuple[Array, AnnealedState]:
+            state = self._anneal(problem, replace(carry[1], iteration=count))
+            return jnp.where(count == 0, state.strength, carry[0]), state
+
+        first, end = lax.fori_loop(jnp.int32(0), problem.anneal_steps, advance, (state.strength, state))
+        return jnp.stack([first, end.strength])
 
     def row_losses(self, model: Linear, data: Data) -> Array:
         """The squared error for regression, the Brier score for calibrated margins, and else the loss."""
