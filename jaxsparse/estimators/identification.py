@@ -87,7 +87,8 @@ class Identification:
         searched, scored = (self._lanes(part, linear, 4096, most) for part in (train, held))
         choices = course.search(started, searched, scored, budgets)
         every = self._lanes(rows, linear, 16_384, None)
-        network, held_error = course.finish(smallest_good(choices), searched, every)
+        winner = course.steadied(smallest_good(choices), searched, scored)
+        network, held_error = course.finish(winner, searched, every)
         return NARX(dataclasses.replace(network, flat=self.data.flat), self.lags), held_error, choices
 
     def _plan(self, hidden: Any) -> Architecture:

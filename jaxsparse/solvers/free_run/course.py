@@ -26,6 +26,8 @@ _AS_GOOD, _ROUNDING = 1.03, 1e-6
 _FEW_SAMPLES = 24_000
 _CYCLE_SAMPLES, _MOST_CYCLES = 240_000, 6
 _SMALLEST_JURY = 3
+# Errors are slow, and not white noise, if each has this correlation with the one before.
+_SLOW, _SHORT_HORIZON = 0.25, 3
 _SEARCH_SHARE = 0.6
 
 
@@ -80,6 +82,25 @@ class Course:
             errors = np.nan_to_num(restarts.errors(held, self.horizon), nan=np.inf)
             choices.append(Choice(budget, restarts, errors, size))
         return choices
+
+    def steadied(self, choice: Choice, train: Lanes, held: Lanes) -> Choice:
+        """Where a linear model wins and leaves slow errors, that model at a short horizon, if about as good.
+
+        Slow errors are disturbances or drift. A free run fits those of this record, and they do not recur.
+        """
+        budget, restarts, errors, size = choice
+        best = choice.best()
+        recipe = restarts.recipes[best]
+        if not recipe.linear or recipe.horizon <= _SHORT_HORIZON or restarts.persistence(train)[best] < _SLOW:
+            return choice
+        recipes = list(restarts.recipes)
+        recipes[best] = recipe._replace(horizon=_SHORT_HORIZON)
+        short = dataclasses.replace(restarts, recipes=tuple(recipes))
+        short = short.advance(train, self._round(8, budget, budget), size)
+        error = short.errors(held, self.horizon)[best]
+        if not _CLEARLY_BETTER * error <= errors[best]:
+            return choice
+        return Choice(budget, short, np.where(np.arange(len(errors)) == best, error, np.inf), size)
 
     def finish(self, choice: Choice, train: Lanes, every: Lanes) -> tuple[Network, float]:
         """The winner, fitted on every sample, and the held-out error that it had before."""

@@ -137,6 +137,10 @@ class Restarts:
         """(restarts,): the root-mean-square error of a simulation."""
         return np.sqrt(self._residuals(lanes, np.full(len(self.recipes), 1 - 1 / horizon))[0])
 
+    def persistence(self, lanes: Lanes) -> Any:
+        """(restarts,): the correlation of a free run's error with the one before."""
+        return self._residuals(lanes, np.ones(len(self.recipes)))[1]
+
     def only(self, index: int) -> Restarts:
         growth = jax.tree.map(lambda leaf: leaf[index, None], self.growth)
         return dataclasses.replace(self, growth=growth, recipes=(self.recipes[index],))
