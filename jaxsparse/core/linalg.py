@@ -1,15 +1,20 @@
-"""Factorisations that are safe under `vmap`.
+"""Factorisations that are safe under `vmap`, and a product that is quick on a CPU.
 
 On a CPU, a batched LAPACK call hands its matrices to XLA's thread pool and blocks one of that pool's threads
-until they are done. As many such calls at once as there are cores wait on each other for ever. So these take
-the matrices one at a time there.
+until they are done. As many such calls at once as there are cores wait on each other for ever. So the
+factorisations take the matrices one at a time there.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from jaxsparse.core.scaling import namespace
+
+_MANY_COLUMNS = 128
 
 
 def _unbatched_on_cpu(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -55,3 +60,14 @@ def solve_factored(factor: Array, values: Array) -> Array:
 @_unbatched_on_cpu
 def pseudoinverse(matrix: Array) -> Array:
     return jnp.linalg.pinv(matrix, rtol=32 * float(jnp.finfo(matrix.dtype).eps))
+
+
+def product(small: Any, wide: Any) -> Any:
+    """`small @ wide`, for NumPy or JAX arrays.
+
+    XLA loses the vector units if it fuses a transpose into the product, or if an elementwise function then
+    overwrites the result in place. The barrier stops the first, and a spare row the second.
+    """
+    if namespace(small, wide) is not jnp or wide.ndim == 1 or wide.shape[1] < _MANY_COLUMNS:
+        return small @ wide
+    return (lax.optimization_barrier(jnp.pad(small, ((0, 1), (0, 0)))) @ wide)[:-1]

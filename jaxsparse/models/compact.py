@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxsparse.core.compiling import cores
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.models.architecture import Architecture
@@ -65,10 +67,16 @@ def predict(network: Network, X: NDArray[Any]) -> NDArray[np.float64]:
     outputs, done = np.empty((len(X), network.architecture.outputs)), 0
     if len(X) >= _ROWS_WORTH_COMPILING and jax.default_backend() != "tpu":
         chunk = _ROWS_WORTH_COMPILING // 4
-        with jax.enable_x64(True):
-            resident = jax.device_put(compact)
-            for done in range(chunk, len(X) + 1, chunk):
-                outputs[done - chunk : done] = _compiled(resident, X[done - chunk : done])
+        done = len(X) - len(X) % chunk
+
+        def fill(start: int) -> None:
+            with jax.enable_x64(True):
+                outputs[start : start + chunk] = _compiled(compact, X[start : start + chunk])
+
+        # The first call compiles. XLA keeps each call on one core, so threads share out the rest.
+        fill(0)
+        with ThreadPoolExecutor(cores()) as pool:
+            list(pool.map(fill, range(chunk, done, chunk)))
     for start in range(done, len(X), _BLOCK):
         outputs[start : start + _BLOCK] = compact.outputs(X[start : start + _BLOCK])
     return outputs[:, 0] if network.flat else outputs

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxsparse.core.linalg import product
 from jaxsparse.core.scaling import namespace
 from jaxsparse.models.architecture import Activation
 
@@ -42,7 +43,7 @@ def inhibition(activity: Any) -> Any:
     """V·activity, at a cost that is linear in the width."""
     xp, width = namespace(activity), len(activity)
     if width <= _NARROW:
-        return lateral_matrix(width).astype(activity.dtype) @ activity
+        return product(lateral_matrix(width).astype(activity.dtype), activity)
     padded = xp.pad(activity, [(_REACH, _REACH)] + [(0, 0)] * (activity.ndim - 1))
     return sum(
         float(strength) * (padded[_REACH - d :][:width] + padded[_REACH + d :][:width])
@@ -70,5 +71,5 @@ def settle(z: Any, activation: Activation, inhibited: bool, lateral: Any = None)
     """
     if inhibited:
         activity = centred(z, activation)
-        z = z - (inhibition(activity) if lateral is None else lateral @ activity)
+        z = z - (inhibition(activity) if lateral is None else product(lateral, activity))
     return activate(z, activation)

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxsparse.core.linalg import product
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling, namespace
 from jaxsparse.models.architecture import Architecture
@@ -32,12 +33,12 @@ def propagate(
     """
     xp, first = namespace(weights, bias, inputs), architecture.inputs
     # What has reached each later unit so far. Every layer adds its share once it has settled.
-    drive = weights[:first].T @ inputs + bias
+    drive = product(weights[:first].T, inputs) + bias
     layers, done = [drive[:0]], 0
     for width, lateral in itertools.zip_longest(architecture.hidden, laterals):
         layers.append(settle(drive[:width], architecture.activation, architecture.inhibition, lateral))
         outgoing = weights[first + done : first + done + width, done + width :]
-        drive = drive[width:] + outgoing.T @ layers[-1]
+        drive = drive[width:] + product(outgoing.T, layers[-1])
         done += width
     return xp.concatenate(layers), drive
 

@@ -129,7 +129,7 @@ def develop(
     strengths = jnp.clip(jnp.where(jnp.isfinite(estimate), estimate, strengths), *ridge_range)
 
     count = network.connections
-    cut = pruner or functools.partial(prune, loss=objective.loss, present_loss=end.loss)
+    cut = pruner or functools.partial(prune, loss=objective.thinned().loss)
     network = when(
         count < links, lambda net: grow(net, objective.link_scores(net), links, growth.inputs), network
     )

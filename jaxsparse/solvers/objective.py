@@ -76,6 +76,10 @@ class Objective(abc.ABC):
     def link_scores(self, network: Network) -> Array:
         """(sources, targets): how much each absent link promises, such as the size of its gradient."""
 
+    def thinned(self) -> Objective:
+        """This objective on part of its data, if that is quicker. It need only show gross harm."""
+        return self
+
     def noise(self, loss: Array, parameters: Array) -> Array:
         """The variance of a residual, given how many parameters the data has determined."""
         # Each counts twice: its place was chosen to fit the data, as well as its value.

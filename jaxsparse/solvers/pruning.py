@@ -78,7 +78,6 @@ def prune(
     budget: ArrayLike,
     inputs: Array | bool = True,
     loss: Callable[[Network], Array] | None = None,
-    present_loss: ArrayLike = 0.0,
 ) -> Network:
     """Remove links, one at a time, until at most `links` are left.
 
@@ -87,7 +86,7 @@ def prune(
     again, from the `inputs` marked.
 
     θ²/A can miss the harm a thousandfold, when the other weights must move far to make up for a link. So,
-    given the `loss` and its present value, a harmful removal is undone, and ranked by what was measured.
+    given the `loss`, a harmful removal is undone, and ranked by what was measured.
     """
     plan, huge = network.architecture, jnp.finfo(covariance.dtype).max
     is_link, usable = slots.source < plan.shape[0], jnp.broadcast_to(inputs, plan.inputs).sum()
@@ -112,7 +111,11 @@ def prune(
         return select(undone, (before, old, harms.at[q].set(harm)), (after, new, harms))
 
     start = _Surgery(slots.read(network), covariance, slots.active, survey(slots.active))
-    first = start, jnp.asarray(present_loss, covariance.dtype), jnp.zeros_like(start.theta)
+    first = (
+        start,
+        jnp.asarray(0 if loss is None else loss(network), covariance.dtype),
+        jnp.zeros_like(start.theta),
+    )
     end, _, _ = lax.while_loop(lambda carry: jnp.sum(carry[0].active & is_link) > links, attempt, first)
     mask = slots.spread(end.active, plan.shape)[:-1]
     return dataclasses.replace(slots.write(network, end.theta), mask=mask)

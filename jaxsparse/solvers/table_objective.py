@@ -116,6 +116,14 @@ class TableObjective(Objective):
 
         return self._accumulate(add, jnp.zeros((), self.weight.dtype))
 
+    def thinned(self) -> TableObjective:
+        """One block, of rows from all the blocks: a table may be sorted."""
+        rows = jnp.arange(BLOCK, dtype=jnp.int32)
+        inputs, targets, weight = (
+            part[rows % self.blocks, ..., rows].T[None] for part in (self.inputs, self.targets, self.weight)
+        )
+        return dataclasses.replace(self, inputs=inputs, targets=targets, weight=weight, blocks=jnp.int32(1))
+
     def linearise(self, network: Network, slots: Slots) -> Linearisation:
         size, dtype = len(slots.active), self.weight.dtype
         # JᵀJ is symmetric, so each band of its rows is worked out only as far as the diagonal.
