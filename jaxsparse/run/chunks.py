@@ -51,10 +51,11 @@ class Chunks:
         store: Checkpoint | None,
     ) -> None:
         self.batch, self.number, self.size, self.where, self.store = batch, number, size, where, store
-        self.shared = shared._replace(settings=where.put(batch.common))
-        self.compiled = where.compile(run_one, options, self.shared, self._each(0))
+        self.shared = shared._replace(settings=where.hand(batch.common))
+        self.compiled = where.jit(run_one, options)
+        shapes = self.compiled.eval_shape(self.shared, self._each(0))
         self.scored: Scored = jax.tree.map(
-            lambda leaf: np.empty((batch.size, *leaf.shape[1:]), leaf.dtype), self.compiled.out_info
+            lambda leaf: np.empty((batch.size, *leaf.shape[1:]), leaf.dtype), shapes
         )
         self.arrays = jax.tree.leaves(self.scored)
 
@@ -72,7 +73,7 @@ class Chunks:
 
     def _each(self, start: int) -> Any:
         padded = self.size + -self.size % len(self.where.devices)
-        return self.where.put(self.batch.each(start, padded), split=True)
+        return self.where.hand(self.batch.each(start, padded), split=True)
 
     def _compute(self, runs: range) -> int:
         scored = self.compiled(self.shared, self._each(runs.start))

@@ -1,8 +1,7 @@
 """Spreading chunks of runs over cores, devices and hosts."""
 
 import functools
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -12,7 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
-from jaxsparse.core.compiling import COMPILER_OPTIONS
+from jaxsparse.core.compiling import COMPILER_OPTIONS, cores
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -45,8 +44,7 @@ class Devices:
         self.several_hosts = len({device.process_index for device in self.devices}) > 1
         self.on_cpu = self.devices[0].platform == "cpu"
         # XLA runs the small operations of a training loop on one core, so each core gets its own chunk.
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.workers = cores if self.on_cpu and self.mesh is None else 1
+        self.workers = cores() if self.on_cpu and self.mesh is None else 1
 
     def put(self, tree: T, *, split: bool = False) -> T:
         """Arrays on every device, or with their first axis split between the devices."""
@@ -60,9 +58,13 @@ class Devices:
         )
         return placed
 
-    def compile(self, run: Callable[..., Any], options: Any, shared: Any, each: Any) -> Any:
-        """`run(options, shared, one of each)` for a chunk, compiled for arguments like these."""
-        return _compiled(run, options, self.mesh).lower(shared, each).compile()
+    def hand(self, tree: T, *, split: bool = False) -> T:
+        """`put` for small arguments. With one device, a call moves them more quickly by itself."""
+        return tree if self.mesh is None else self.put(tree, split=split)
+
+    def jit(self, run: Callable[..., Any], options: Any) -> Any:
+        """The function of (shared, each) that calls `run(options, shared, one of each)` for a chunk."""
+        return _compiled(run, options, self.mesh)
 
     def all_hosts(self, flag: bool) -> bool:
         """Whether `flag` holds on every host; they must all take the same branch."""
@@ -86,7 +88,7 @@ class Devices:
             return [np.asarray(array) for array in arrays]
         return [np.asarray(multihost_utils.process_allgather(array, tiled=True)) for array in arrays]
 
-    def map(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    def map(self, work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
         """`work` on each item, side by side where there are workers; results come in order."""
         x64 = bool(jax.config.read("jax_enable_x64"))
 
@@ -96,6 +98,9 @@ class Devices:
 
         # Threaded BLAS within concurrent runs only contends for the cores.
         with _thread_pools().limit(limits=1, user_api="blas"):
+            if min(self.workers, len(items)) <= 1:
+                yield from map(work, items)
+                return
             pool = ThreadPoolExecutor(self.workers)
             try:
                 yield from pool.map(in_context, items)

@@ -1,6 +1,7 @@
 """Many runs in one call."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
@@ -20,6 +21,14 @@ from jaxsparse.run.loop import Progress, Run, fit
 from jaxsparse.run.progress import progress_bar
 from jaxsparse.run.results import Sweep
 from jaxsparse.solvers.base import Solver
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _drawn(make_data: Callable[[Array], Any], root: Array, seed: int) -> Any:
+    return make_data(jax.random.fold_in(root, seed))
+
+
+_first_key = jax.jit(lambda: jax.random.key(0))
 
 
 def sweep(
@@ -68,12 +77,12 @@ def sweep(
     for name, (count, least) in counts.items():
         if not isinstance(count, Integral) or count < least:
             raise ValueError(f"{name} must be a whole number of at least {least}, not {count!r}")
-    root = jax.random.key(0) if key is None else key
+    root = _first_key() if key is None else key
     make_data = data if callable(data) else None
-    sample = as_data(data(jax.random.fold_in(root, 0)) if callable(data) else data)
+    sample = as_data(_drawn(data, root, 0) if callable(data) else data)
 
     def data_of(seed: int) -> Data:
-        return as_data(make_data(jax.random.fold_in(root, seed))) if make_data and seed else sample
+        return as_data(_drawn(make_data, root, seed)) if make_data and seed else sample
 
     settings = settings_of(solver, over or {})
     solvers = solvers_for(solver, settings, sample)
