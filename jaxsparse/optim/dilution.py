@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxsparse.core.status import Status
-from jaxsparse.optim.gating import GATING, Gated, default_rate, move_gates, open_gates
+from jaxsparse.optim.gating import GATING, Gated, default_rate, move_gates, open_gates, shrunk
 from jaxsparse.optim.leaves import Leaves, Where, is_placeholder, start_inner
 from jaxsparse.optim.patterns import Pattern, spread
 from jaxsparse.optim.request import Request, check_rate
@@ -113,8 +113,9 @@ def dilute(
             leaves.place(weights, leaves.trained_tree()),
             **extra_args,
         )
+        shrinking_steps = jnp.where(fixed, jnp.inf, jnp.float32(request.steps))
         changes = [
-            jnp.where(s > 0, s * move + (s * w - y), -y)
+            jnp.where(s > 0, s * shrunk(move, w, shrinking_steps) + (s * w - y), -y)
             for s, w, y, move in zip(gates, weights, ys, leaves.pick(moves), strict=True)
         ]
         return leaves.update_tree(leaves.place(changes, moves)), DiluteState(

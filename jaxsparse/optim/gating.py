@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 GATING = 0.8  # the share of `steps` in which gates move
 _FALLING = 0.8  # the share of that in which their sum falls to the budget
-_FIRST_GATE = 0.5
+_SALIENCY, _WELL = 0.1, 0.5
 _OPEN = 1e-3  # a weight is not recovered from its parameter through a smaller gate
 
 
@@ -39,9 +39,20 @@ def open_gates(allowance: Allowance, params: list[Array]) -> Gated:
 
 @jax.jit
 def default_rate(allowance: Allowance, progress: Array, steps: Array) -> Array:
-    """A rate that rises as the gates thin out, and is lower in a long run, where noise has time to add up."""
+    """A rate that rises as the gates thin out, and is lower in a long run, where noise has time to add up.
+
+    Its limit falls, so that the gates of a very sparse model settle before they are rounded.
+    """
     density = allowance.total(_count(allowance, progress)) / float(allowance.leaf_sizes.sum())
-    return 0.1 * jnp.minimum(1, 1 / (density * jnp.sqrt(steps)))
+    return jnp.minimum(0.2 * density**-0.85 / jnp.sqrt(steps), 0.08 - 0.05 * progress)
+
+
+def shrunk(move: Array, weight: Array, steps: Array) -> Array:
+    """`move` with a decay of the weight, which would otherwise grow to make up for its closing gate.
+
+    The decay is never larger than the move, so it cannot outweigh an optimiser that takes small steps.
+    """
+    return move - jnp.clip(jnp.minimum(3 / steps, 1e-3) * weight, -jnp.abs(move), jnp.abs(move))
 
 
 @jax.jit
@@ -72,11 +83,11 @@ def move_gates(
             cost * jnp.sum(jnp.clip(d * d, 0, 1e30)) for cost, d in zip(allowance.costs, slopes, strict=True)
         )
         gain = jax.lax.rsqrt(squares / allowance.total(count))
+        # A gate that the loss is sensitive to drifts open, whichever way each batch pushes it.
+        pushes = [jnp.where(jnp.isfinite(gain), gain * (d - _SALIENCY * jnp.abs(d)), 0) for d in slopes]
         moved = [
-            s
-            - rate
-            * (jnp.where(jnp.isfinite(gain), gain * d, 0) + progress * double_well_slope(s)).astype(s.dtype)
-            for s, d in zip(gated.gates, slopes, strict=True)
+            s - rate * (push + _WELL * progress * double_well_slope(s)).astype(s.dtype)
+            for s, push in zip(gated.gates, pushes, strict=True)
         ]
         projected = allowance.project(moved, gated.gates, count, gated.shift)
         gates, shift = select(moving, projected, (gated.gates, gated.shift))
@@ -105,7 +116,8 @@ def _if_any_run(condition: Array, change: Callable[[T], T], value: T) -> T:
 
 
 def _first_gate(allowance: Allowance) -> Array:
-    return jnp.maximum(_FIRST_GATE, allowance.budget / allowance.size).astype(jnp.float32)
+    """A weight grows as its gate opens. That suits a very sparse model, and upsets a mildly pruned one."""
+    return jnp.maximum(0.5, (allowance.budget / allowance.size) ** 0.15).astype(jnp.float32)
 
 
 def _count(allowance: Allowance, progress: Array) -> Array:

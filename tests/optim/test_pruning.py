@@ -111,3 +111,9 @@ def test_where_may_be_a_tree_a_prefix_or_a_function(where):
     params = {"net": {"w": GOAL["a"], "b": np.ones(4)}, "out": GOAL["b"]}
     state = js.optim.dilute(optax.sgd(0.1), 3, 10, where=where).init(params)
     assert list(js.optim.summary(state).leaves) == ["net/b", "net/w"]
+
+
+def test_the_decay_cannot_outweigh_small_steps_on_pretrained_weights():
+    optimizer = js.optim.dilute(optax.sgd(1e-6), budget=56, steps=1000)
+    params, _, _ = train(optimizer, GOAL, lambda params: params["a"].sum() + params["b"].sum(), 1000)
+    np.testing.assert_allclose(params["a"], GOAL["a"] - 1e-3, atol=1e-3)
