@@ -24,6 +24,8 @@ _DELIMITERS = ",;\t| "
 _ONE_COLUMN = "\x1f"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 20_000
 _LONGEST_LINE = 1 << 26
+# As in "1,5 2,25 7": spaces part the cells, and the commas are decimal marks.
+_SPACED_NUMBERS = re.compile(r"(?i)([+-]?\d+(,\d+)?(e[+-]?\d+)?( +|$)){2,}")
 
 
 class Row(NamedTuple):
@@ -78,6 +80,8 @@ def _delimiter(lines: list[str], expected: Collection[str]) -> str:
         return _ONE_COLUMN
     if len(offered) > 1:
         offered = [mark for mark in offered if _frees_a_name(mark, lines, expected)] or offered
+    if offered == [",", " "] and all(_SPACED_NUMBERS.fullmatch(line.strip()) for line in later):
+        return " "
     if len(offered) == 1:
         return offered[0]
     from clevercsv import Detector  # Slow to import, and most files leave no choice.

@@ -128,6 +128,11 @@ def test_with_no_header_columns_go_by_position_and_no_row_is_lost(form):
     )
 
 
+def test_spaces_part_numbers_with_decimal_commas():
+    table = table_of("1,5 2,25 7\n-0,5 3,75 8\n2,5 1,5 9\n")
+    np.testing.assert_array_equal(table.values, [[1.5, 2.25, 7], [-0.5, 3.75, 8], [2.5, 1.5, 9]])
+
+
 @pytest.mark.parametrize(
     ("text", "names", "rows"),
     [
