@@ -51,7 +51,7 @@ def validation_curve(
         training = table._replace(weight=data.weight * fold[0])
         if solver.loss == "squared" and rows > 2 * (table.X.shape[1] + data.y[0].size):
             training = condensed(training)
-        padded = np.resize(np.int32(leg), bucket(len(leg), 32))
+        padded = np.resize(np.array(leg, np.int32), bucket(len(leg), 32))
         path = jax.device_get(_path(solver, training, table, fold, padded, len(leg)))
         return jax.tree.map(lambda values: values[: len(leg)], path)
 
@@ -81,9 +81,7 @@ def _legs(budgets: Sequence[int], scarce_rows: bool) -> list[list[int]]:
 
 
 @quick_jit
-def _path(
-    solver: AnnealedDilution, training: Data, table: Data, fold: Array, budgets: Array, count: int
-) -> Any:
+def _path(solver: AnnealedDilution, training: Data, table: Data, fold: Any, budgets: Any, count: int) -> Any:
     """Each budget's status and scores in one fold."""
     models, status = down_budgets(solver, training, budgets, count, lambda run: (run.model, run.status))
     scores = jax.lax.map(lambda model: scores_of(solver, model, table, fold), models, batch_size=8)
@@ -96,14 +94,14 @@ def _shortlists(solver: AnnealedDilution, data: Data, tasks: Sequence[Any], size
 
     def of_some(start: int) -> np.ndarray:
         legs, folds = zip(*(tasks[(start + i) % len(tasks)] for i in range(_SHORTLISTS_AT_ONCE)), strict=True)
-        tops = np.int32([leg[0] for leg in legs])
+        tops = np.array([leg[0] for leg in legs], np.int32)
         return np.asarray(_promising(solver, resident, tops, np.stack(folds)[:, 0], size))
 
     return list(itertools.chain(*where.map(of_some, range(0, len(tasks), _SHORTLISTS_AT_ONCE))))
 
 
 @functools.partial(quick_jit, static_argnames="size")
-def _promising(solver: AnnealedDilution, data: Data, budgets: Array, counts: Array, size: int) -> Array:
+def _promising(solver: AnnealedDilution, data: Data, budgets: Any, counts: Any, size: int) -> Array:
     """The forced inputs, those that are strong alone (for small budgets), then those that annealing likes."""
     forced = np.isin(np.arange(data.X.shape[1]), solver.keep)
 

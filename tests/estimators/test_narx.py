@@ -218,3 +218,13 @@ def test_bad_settings_name_their_cause(settings, message):
 def test_bad_signals_name_their_cause(u, y, message):
     with pytest.raises(ValueError, match=message):
         js.SparseNARX(2).fit(u, y)
+
+
+def test_a_linear_plant_with_slow_disturbances_is_fitted_at_a_short_horizon():
+    u = noise(0, 250)
+    y = first_order(u) + lfilter([0.2], [1, -0.9], noise(1, 250))
+    weights = {}
+    for horizon in (None, 3):
+        fitted = js.SparseNARX(2, output_lags=3, input_lags=1, n_init=3, horizon=horizon).fit(u, y)
+        weights[horizon] = fitted.linear_terms_["y"]
+    assert weights[None] == pytest.approx(weights[3], abs=1e-3)
