@@ -49,7 +49,7 @@ def validation_curve(
         leg, fold = tasks[index]
         table = data._replace(X=data.X[:, columns[index]])
         training = table._replace(weight=data.weight * fold[0])
-        if solver.loss == "squared" and rows > 2 * (table.X.shape[1] + data.y[0].size):
+        if solver.loss == "squared" and table.X.shape[1] + data.y[0].size < min(rows // 2, 3 * size):
             training = condensed(training)
         padded = np.resize(np.array(leg, np.int32), bucket(len(leg), 32))
         path = jax.device_get(_path(solver, training, table, fold, padded, len(leg)))
