@@ -9,6 +9,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsparse.core.sums import sum_of
+
 _MOST_PASSES = 40
 
 
@@ -21,8 +23,16 @@ class Mass(NamedTuple):
 
 def mass(shifted: Array, axis: int | None = None) -> Mass:
     """The `Mass` of `clip(shifted, 0, 1)`."""
-    inside = jnp.clip(jnp.minimum(shifted, 1 - shifted) * 1e30, 0, 1)  # a CPU sums this faster than booleans
-    return Mass(jnp.clip(shifted, 0, 1).sum(axis), inside.sum(axis))
+
+    def gates(part: Array) -> Array:
+        return jnp.clip(part, 0, 1)
+
+    def inside(part: Array) -> Array:
+        return jnp.clip(jnp.minimum(part, 1 - part) * 1e30, 0, 1)  # a CPU sums this faster than booleans
+
+    return Mass(
+        *(sum_of(term, shifted) if axis is None else term(shifted).sum(axis) for term in (gates, inside))
+    )
 
 
 def find_shift(

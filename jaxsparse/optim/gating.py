@@ -10,6 +10,7 @@ from jax import Array
 from jaxsparse.core.batching import any_run
 from jaxsparse.core.gates import double_well_slope
 from jaxsparse.core.pytree import select
+from jaxsparse.core.sums import sum_of
 from jaxsparse.optim.allowance import Allowance
 from jaxsparse.optim.patterns import spread
 
@@ -80,7 +81,8 @@ def move_gates(
         # One scale for all gates: a scale for each, as in Adam, would hide which gates matter.
         # The clip keeps each square finite, and XLA sums it faster on a CPU.
         squares = sum(
-            cost * jnp.sum(jnp.clip(d * d, 0, 1e30)) for cost, d in zip(allowance.costs, slopes, strict=True)
+            cost * sum_of(lambda d: jnp.clip(d * d, 0, 1e30), d)
+            for cost, d in zip(allowance.costs, slopes, strict=True)
         )
         gain = jax.lax.rsqrt(squares / allowance.total(count))
         # A gate that the loss is sensitive to drifts open, whichever way each batch pushes it.
