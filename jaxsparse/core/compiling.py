@@ -1,7 +1,6 @@
 """Compiler options for solvers, whose compilation takes far longer than their run."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -41,8 +40,3 @@ def quick_jit(function: Callable[P, T], **options: Any) -> Callable[P, T]:
         return (nested if transformed else outermost)(*arguments, **keywords)
 
     return call
-
-
-def cores() -> int:
-    """The cores that this process may run compiled code on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

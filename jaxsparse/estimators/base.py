@@ -14,6 +14,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, chec
 
 from jaxsparse.core.budget import check_budget
 from jaxsparse.core.status import Status
+from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.coding import Coding
 from jaxsparse.estimators.inputs import Prepared, blocks, key_of, on_host, prepare
 from jaxsparse.run.folds import make_folds
@@ -78,6 +79,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         """The model on the host, in float64 and the user's units."""
         return on_host(model).rescaled(prepared.inputs, prepared.outputs)
 
+    @one_blas_thread()
     def fit(
         self,
         X: Any,

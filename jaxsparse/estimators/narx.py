@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
+from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.identification import Identification
 from jaxsparse.estimators.inputs import key_of
 from jaxsparse.estimators.lag_search import choose_lags
@@ -118,7 +119,7 @@ class SparseNARX(BaseEstimator):
         course = Course(float(horizon), float(self.effort), report)
         key = key_of(self.random_state)
         report(0)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), one_blas_thread():
             model, error, choices = task.fit(course, budgets, self.hidden, self.n_init, self.cv, key)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model)):
             raise ValueError("training failed: the weights are not finite; try a short horizon, such as 10")

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxsparse.core.compiling import cores
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling
+from jaxsparse.core.threads import cores
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.inhibition import lateral_among
 from jaxsparse.models.network import Network, propagate

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from threadpoolctl import ThreadpoolController
 
-from jaxsparse.core.compiling import COMPILER_OPTIONS, cores
+from jaxsparse.core.compiling import COMPILER_OPTIONS
+from jaxsparse.core.threads import cores, one_blas_thread
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -25,14 +25,6 @@ def _compiled(run: Callable[..., Any], options: Any, mesh: Mesh | None) -> Any:
     whole, split = PartitionSpec(), PartitionSpec("runs")
     sharded = jax.shard_map(batched, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
     return jax.jit(sharded, compiler_options=COMPILER_OPTIONS)
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    # JAX borrows SciPy's LAPACK; it has to be loaded to be found.
-    import scipy.linalg  # noqa: F401
-
-    return ThreadpoolController()
 
 
 class Devices:
@@ -96,8 +88,7 @@ class Devices:
             with jax.enable_x64(x64):
                 return work(item)
 
-        # Threaded BLAS within concurrent runs only contends for the cores.
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             if min(self.workers, len(items)) <= 1:
                 yield from map(work, items)
                 return
