@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.compiling import quick_jit
-from jaxsparse.core.data import Data
+from jaxsparse.core.data import Data, as_data
 from jaxsparse.core.status import Status
 from jaxsparse.estimators.inputs import Prepared, condensed
 from jaxsparse.run.devices import Devices
@@ -35,7 +35,7 @@ def validation_curve(
     progress: Progress | None,
 ) -> pd.DataFrame:
     """The columns of `Sweep.summary` for rising `budgets`, the last of which is the solver's."""
-    solver, data = replace(solver, capacity=solver.slots), prepared.data
+    solver, data = replace(solver, capacity=solver.slots), as_data(prepared.data)
     replace(solver, budget=budgets[0]).check(data)
     where, (rows, inputs) = Devices(jax.local_devices()[:1]), data.X.shape
     tasks = list(itertools.product(_legs(budgets, scarce_rows=2 * rows < inputs), folds))

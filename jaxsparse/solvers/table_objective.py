@@ -117,12 +117,15 @@ class TableObjective(Objective):
         return self._accumulate(add, jnp.zeros((), self.weight.dtype))
 
     def thinned(self) -> TableObjective:
-        """One block, of rows from all the blocks: a table may be sorted."""
-        rows = jnp.arange(BLOCK, dtype=jnp.int32)
-        inputs, targets, weight = (
-            part[rows % self.blocks, ..., rows].T[None] for part in (self.inputs, self.targets, self.weight)
+        """One block, of rows at even steps of the summed weight: so a weight still counts as repeats."""
+        summed = jnp.cumsum(self.weight * (jnp.arange(len(self.weight)) < self.blocks)[:, None])
+        share = jnp.full(BLOCK, summed[-1] / BLOCK)
+        marks = share * (jnp.arange(BLOCK, dtype=share.dtype) + 0.5)
+        block, row = jnp.divmod(jnp.searchsorted(summed, marks, side="right"), BLOCK)
+        inputs, targets = (part[block, :, row].T[None] for part in (self.inputs, self.targets))
+        return dataclasses.replace(
+            self, inputs=inputs, targets=targets, weight=share[None], blocks=jnp.int32(1)
         )
-        return dataclasses.replace(self, inputs=inputs, targets=targets, weight=weight, blocks=jnp.int32(1))
 
     def linearise(self, network: Network, slots: Slots) -> Linearisation:
         size, dtype = len(slots.active), self.weight.dtype
