@@ -12,7 +12,7 @@ from experiments.papers.seeds import link_counts, mse, sweep
 from jaxsparse.plots.canvas import BLUE, COLOURS, GREY, ORANGE, new_figure
 from jaxsparse.run.results import Sweep
 from jaxsparse.solvers.base import Solver
-from jaxsparse.solvers.course import Course
+from jaxsparse.solvers.network.course import Course
 
 PRINTED, DENSE, DEFAULT = "as printed", "dense S-LINN, 8 units", "default"
 LINKS = 39

@@ -10,7 +10,7 @@ from jaxsparse.cli.options import ModelFile, Plot
 from jaxsparse.cli.terminal import print_table, say
 
 if TYPE_CHECKING:
-    from jaxsparse.io.circuit import Circuit, Input
+    from jaxsparse.export.graph import ExportGraph, Input
 
 # Further from 0 than this many standard deviations, a printed weight and the intercept would cancel.
 _FAR = 100
@@ -19,29 +19,29 @@ _FAR = 100
 def show(model: ModelFile, plot: Plot = None) -> None:
     """Print a saved model: as equations, or as a table of links if it has hidden units."""
     check_outputs([plot], [model])
-    from jaxsparse.io.circuit import circuit_of
-    from jaxsparse.io.contract import headline
+    from jaxsparse.export.describe import headline
+    from jaxsparse.export.graph import graph_of
 
     fitted = jaxsparse.load(model)
-    circuit = circuit_of(fitted)
+    graph = graph_of(fitted)
     if plot is not None:
         jaxsparse.plots.save(jaxsparse.plots.network(fitted), plot)
-    say(f"{headline(circuit)}.")
-    _print_meaning(circuit)
-    (_print_links if circuit.units else _print_equations)(circuit)
-    _print_fills(circuit)
+    say(f"{headline(graph)}.")
+    _print_meaning(graph)
+    (_print_links if graph.units else _print_equations)(graph)
+    _print_fills(graph)
 
 
-def _print_meaning(circuit: Circuit) -> None:
-    if circuit.kind == "narx":
-        say(f"Samples needed to start a simulation: {circuit.max_lag}.")
+def _print_meaning(graph: ExportGraph) -> None:
+    if graph.kind == "narx":
+        say(f"Samples needed to start a simulation: {graph.max_lag}.")
     else:
-        say(f"Inputs read: {len({read.column for read in circuit.inputs})} of {len(circuit.columns)}.")
-    if circuit.kind != "linear" and circuit.links < circuit.connections:
-        say(f"Links that have no effect, and are not listed: {circuit.connections - circuit.links}.")
-    if len(circuit.classes) == 2:
-        say(f"The class is {circuit.classes[1]!r} if the score is above 0, else {circuit.classes[0]!r}.")
-    elif circuit.classes:
+        say(f"Inputs read: {len({read.column for read in graph.inputs})} of {len(graph.columns)}.")
+    if graph.kind != "linear" and graph.links < graph.connections:
+        say(f"Links that have no effect, and are not listed: {graph.connections - graph.links}.")
+    if len(graph.classes) == 2:
+        say(f"The class is {graph.classes[1]!r} if the score is above 0, else {graph.classes[0]!r}.")
+    elif graph.classes:
         say("The class is the one with the largest score.")
 
 
@@ -59,41 +59,41 @@ def _term(read: Input) -> tuple[str, float]:
     return f"({read.name} {_signed(-centre, 10)})", centre
 
 
-def _print_equations(circuit: Circuit) -> None:
-    layer, terms = circuit.layers[-1], [_term(read) for read in circuit.inputs]
+def _print_equations(graph: ExportGraph) -> None:
+    layer, terms = graph.layers[-1], [_term(read) for read in graph.inputs]
     for output, bias, weights in zip(layer.names, layer.bias, layer.weights.T, strict=True):
         lines = []
-        for read, (term, centre), weight in zip(circuit.inputs, terms, weights, strict=True):
+        for read, (term, centre), weight in zip(graph.inputs, terms, weights, strict=True):
             bias += weight * (centre - read.mean) / read.scale
             if weight:
                 lines.append(f"    {_signed(weight / read.scale)} * {term}")
         for line in ("", f"{output} = {bias:.10g}", *lines):
             say(line)
-    if any(read.text is not None for read in circuit.inputs):
+    if any(read.text is not None for read in graph.inputs):
         say()
         say("A term in square brackets is 1 where it holds, and else 0.")
 
 
-def _print_links(circuit: Circuit) -> None:
-    sources, rows = circuit.sources, []
-    for layer in circuit.layers:
+def _print_links(graph: ExportGraph) -> None:
+    sources, rows = graph.sources, []
+    for layer in graph.layers:
         for unit, bias, weights in zip(layer.names, layer.bias, layer.weights.T, strict=True):
             rows.append((unit, "(bias)", float(bias)))
             rows += [("", sources[source], float(weights[source])) for source in weights.nonzero()[0]]
-    say(f"Each hidden unit is the {circuit.activation} of its sum, and each output is its sum.")
-    if any(layer.lateral.any() for layer in circuit.layers):
+    say(f"Each hidden unit is the {graph.activation} of its sum, and each output is its sum.")
+    if any(layer.lateral.any() for layer in graph.layers):
         say("A unit's sum is first lowered by the activity of those with numbers near its own.")
     say()
     print_table(["to", "from", "weight"], rows, left=(0, 1))
     say()
     say("Links read an input as (value - mean) / scale:")
     say()
-    scaling = [(read.name, f"{read.mean:.10g}", float(read.scale)) for read in circuit.inputs]
+    scaling = [(read.name, f"{read.mean:.10g}", float(read.scale)) for read in graph.inputs]
     print_table(["input", "mean", "scale"], scaling)
 
 
-def _print_fills(circuit: Circuit) -> None:
-    columns = [circuit.columns[index] for index in sorted({read.column for read in circuit.inputs})]
+def _print_fills(graph: ExportGraph) -> None:
+    columns = [graph.columns[index] for index in sorted({read.column for read in graph.inputs})]
     rows = [
         (name, f"{fill:.10g}" if texts is None else texts[int(fill)])
         for name, texts, fill in columns

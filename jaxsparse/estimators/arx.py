@@ -31,8 +31,8 @@ def least_squares(data: Recordings, lags: Lags, rows: NDArray[np.int_]) -> tuple
 
 def _linear(lags: Lags, solution: Signal, scaling: Scaling, flat: bool) -> NARX:
     """`solution` is (regressors + 1, outputs), with the intercepts last."""
-    plan = Architecture(len(lags.terms), (), len(lags.outputs))
-    return NARX(Network(solution[:-1], solution[-1], plan.allowed, scaling, plan, flat), lags)
+    architecture = Architecture(len(lags.terms), (), len(lags.outputs))
+    return NARX(Network(solution[:-1], solution[-1], architecture.allowed, scaling, architecture, flat), lags)
 
 
 def fit_arx(u: Any, y: Any, lags: Lags) -> NARX:

@@ -16,9 +16,9 @@ from jaxsparse.core.budget import check_budget
 from jaxsparse.core.status import Status
 from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.coding import Coding
-from jaxsparse.estimators.inputs import Prepared, blocks, key_of, on_host, prepare
+from jaxsparse.estimators.preparation import Prepared, blocks, key_of, on_host, prepare
+from jaxsparse.run.fit import Progress, fit
 from jaxsparse.run.folds import make_folds
-from jaxsparse.run.loop import Progress, fit
 from jaxsparse.run.results import Sweep
 from jaxsparse.run.sweeps import sweep
 from jaxsparse.solvers.base import Solver

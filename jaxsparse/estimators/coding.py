@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxsparse.estimators.inputs import MOST_CELLS
+from jaxsparse.estimators.preparation import MOST_CELLS
 
 _NUMERIC_KINDS = "biuf"
 

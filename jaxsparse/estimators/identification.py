@@ -17,9 +17,9 @@ from jaxsparse.estimators.recordings import Recordings
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.lags import Lags
 from jaxsparse.models.narx import NARX
-from jaxsparse.solvers.free_run.course import Choice, Course, smallest_good
-from jaxsparse.solvers.free_run.lanes import Lanes, cut
-from jaxsparse.solvers.free_run.restarts import Restarts, portfolio
+from jaxsparse.solvers.dynamic.course import Choice, Course, smallest_good
+from jaxsparse.solvers.dynamic.restarts import Restarts, portfolio
+from jaxsparse.solvers.dynamic.windows import Windows, cut
 
 _FEWEST_ROWS = 10
 _HELD_OUT_STRETCHES = 5
@@ -80,9 +80,9 @@ class Identification:
         linear, error = least_squares(self.data, self.lags, train)
         top = max(budgets)
         links = max(round(_START * top) - self._span_links, top // 2, _FEWEST_START_LINKS)
-        plan = self._plan(self._units(links) if hidden is None else hidden)
+        architecture = self._plan(self._units(links) if hidden is None else hidden)
         restarts = restarts or (12 if len(rows) * len(self.lags.outputs) <= _SHORT_RECORD else 6)
-        started = Restarts.start(key, linear, error, plan, links, portfolio(restarts, course.horizon))
+        started = Restarts.start(key, linear, error, architecture, links, portfolio(restarts, course.horizon))
         most = round(_SEARCH_SAMPLES * course.effort)
         searched, scored = (self._lanes(part, linear, 4096, most) for part in (train, held))
         choices = course.search(started, searched, scored, budgets)
@@ -98,13 +98,13 @@ class Identification:
         each = min(len(self.lags.terms) + len(self.lags.outputs), _LINKS_A_UNIT)
         return max(math.ceil(links / each), _FEWEST_UNITS)
 
-    def _lanes(self, counted: NDArray[np.int_], linear: NARX, longest: int, most: int | None) -> Lanes:
-        """Lanes that are long beside the system's slowest mode, so that they show what a free run does."""
+    def _lanes(self, counted: NDArray[np.int_], linear: NARX, longest: int, most: int | None) -> Windows:
+        """Windows that are long beside the system's slowest mode, so that they show what a free run does."""
         steps = int(np.clip(2 ** math.ceil(math.log2(16 * time_constant(linear))), 512, longest))
         live, weighed = np.zeros(len(self.weight), bool), np.zeros_like(self.weight)
         live[self.data.rows(self.lags.max_lag)] = True
         weighed[counted] = self.weight[counted] / self.weight[self.rows].mean()
-        lanes: Lanes = jax.device_put(
+        lanes: Windows = jax.device_put(
             cut(np.hstack([self.data.y, self.data.u]), live, weighed, self.lags.max_lag, steps, most)
         )
         return lanes

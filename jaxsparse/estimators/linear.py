@@ -13,12 +13,12 @@ from jaxsparse.core.budget import bucket, check_budget
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.estimators.base import SparseEstimator
 from jaxsparse.estimators.budgets import choose_budget, ladder
-from jaxsparse.estimators.inputs import Prepared
 from jaxsparse.estimators.linear_search import validation_curve
+from jaxsparse.estimators.preparation import Prepared
 from jaxsparse.estimators.targets import Classifier, Regressor
 from jaxsparse.models.linear import Linear
-from jaxsparse.run.loop import Progress
-from jaxsparse.solvers.annealed_dilution import AnnealedDilution
+from jaxsparse.run.fit import Progress
+from jaxsparse.solvers.linear.annealed_dilution import AnnealedDilution
 
 # Larger tables are bound by memory traffic, which float32 halves.
 _MOST_FLOAT64_CELLS = 2**17

@@ -13,14 +13,14 @@ import pandas as pd
 from jax import Array
 
 from jaxsparse.core.budget import bucket
-from jaxsparse.core.compiling import quick_jit
 from jaxsparse.core.data import Data, as_data
 from jaxsparse.core.status import Status
-from jaxsparse.estimators.inputs import Prepared, condensed
+from jaxsparse.core.xla import quick_jit
+from jaxsparse.estimators.preparation import Prepared, gram_equivalent_rows
 from jaxsparse.run.devices import Devices
-from jaxsparse.run.loop import Progress, down_budgets
+from jaxsparse.run.fit import Progress, down_budgets
 from jaxsparse.run.scores import judged, scores_of, summarise
-from jaxsparse.solvers.annealed_dilution import AnnealedDilution
+from jaxsparse.solvers.linear.annealed_dilution import AnnealedDilution
 
 # A shortlist has 4 inputs for each slot, or up to 8 while it stays within so many cells.
 _SHORTLIST_CELLS, _SHORTLISTS_AT_ONCE = 2**16, 5
@@ -50,7 +50,7 @@ def validation_curve(
         table = data._replace(X=data.X[:, columns[index]])
         training = table._replace(weight=data.weight * fold[0])
         if solver.loss == "squared" and table.X.shape[1] + data.y[0].size < min(rows // 2, 3 * size):
-            training = condensed(training)
+            training = gram_equivalent_rows(training)
         padded = np.resize(np.array(leg, np.int32), bucket(len(leg), 32))
         path = jax.device_get(_path(solver, training, table, fold, padded, len(leg)))
         return jax.tree.map(lambda values: values[: len(leg)], path)

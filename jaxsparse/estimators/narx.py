@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.identification import Identification
-from jaxsparse.estimators.inputs import key_of
 from jaxsparse.estimators.lag_search import choose_lags
+from jaxsparse.estimators.preparation import key_of
 from jaxsparse.estimators.recordings import Recordings, as_signal, given_names, in_order, is_several, names_of
 from jaxsparse.models.narx import NARX
-from jaxsparse.solvers.free_run.course import Course
+from jaxsparse.solvers.dynamic.course import Course
 
 _PROGRESS_STEPS = 1000
 

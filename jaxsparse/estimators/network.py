@@ -13,17 +13,17 @@ import pandas as pd
 from jaxsparse.core.budget import check_budget
 from jaxsparse.estimators.base import SparseEstimator
 from jaxsparse.estimators.budgets import choose_budget, ladder
-from jaxsparse.estimators.inputs import Prepared, merged
 from jaxsparse.estimators.network_search import SMALL_ROWS, inputs_to_keep, networks, validation_curve
 from jaxsparse.estimators.network_training import part_of, row_scores, ticking
+from jaxsparse.estimators.preparation import Prepared, merged
 from jaxsparse.estimators.screening import MOST_UNSCREENED
 from jaxsparse.estimators.targets import Classifier, Regressor
 from jaxsparse.models.compact import predict
 from jaxsparse.models.network import Network
-from jaxsparse.run.loop import Progress
-from jaxsparse.solvers.development import Development
-from jaxsparse.solvers.minibatch import MinibatchDilution
-from jaxsparse.solvers.network_solver import NetworkSolver
+from jaxsparse.run.fit import Progress
+from jaxsparse.solvers.network.base import NetworkSolver
+from jaxsparse.solvers.network.development import Development
+from jaxsparse.solvers.network.minibatch import MinibatchDilution
 
 # Multiplications in one Levenberg-Marquardt iteration. Screening costs about four fits more.
 _MOST_WORK, _SCREENED_FITS = 1e10, 5
@@ -64,9 +64,9 @@ class _SparseNet(SparseEstimator):
         self._solver(int(budget), prepared).check(prepared.data)
 
     def _ladder(self, prepared: Prepared) -> list[list[int]]:
-        plan = self._solver(1, prepared).architecture(prepared.data)
-        supported = max(16, int(np.count_nonzero(prepared.data.weight)) * plan.outputs // 3)
-        most = min(supported, _STAGE_TOPS[-1], supported if self.hidden is None else plan.max_links)
+        architecture = self._solver(1, prepared).architecture(prepared.data)
+        supported = max(16, int(np.count_nonzero(prepared.data.weight)) * architecture.outputs // 3)
+        most = min(supported, _STAGE_TOPS[-1], supported if self.hidden is None else architecture.max_links)
         rungs = itertools.chain(*ladder(1, most))
         stages = itertools.groupby(rungs, lambda rung: np.searchsorted(_STAGE_TOPS, rung))
         return [path for _, stage in stages for path in self._paths(stage, prepared)]

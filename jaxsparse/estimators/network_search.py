@@ -12,8 +12,8 @@ from jaxsparse.core.data import Data
 from jaxsparse.estimators.network_training import Tick, descend, on_columns, part_of, row_scores
 from jaxsparse.estimators.screening import MOST_UNSCREENED, choose_inputs, rank_inputs, screened_width
 from jaxsparse.models.network import Network
-from jaxsparse.solvers.development import Development
-from jaxsparse.solvers.network_solver import NetworkSolver
+from jaxsparse.solvers.network.base import NetworkSolver
+from jaxsparse.solvers.network.development import Development
 
 SMALL_ROWS = 256
 """A table of this many rows takes no time at any size, so all such share a compilation."""

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxsparse.core.compiling import quick_jit
 from jaxsparse.core.data import Data
 from jaxsparse.core.status import Status
-from jaxsparse.estimators.inputs import on_host
+from jaxsparse.core.xla import quick_jit
+from jaxsparse.estimators.preparation import on_host
 from jaxsparse.models.compact import predict
 from jaxsparse.models.network import Network
-from jaxsparse.run.loop import Progress, Training
-from jaxsparse.solvers.network_solver import NetworkSolver
+from jaxsparse.run.fit import Progress, Training
+from jaxsparse.solvers.network.base import NetworkSolver
 
 Tick = Callable[[float], None] | None
 """Called with the share of a job that is done."""

@@ -11,8 +11,8 @@ from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
 from jaxsparse.estimators.network_training import Tick, descend, on_columns, part_of, row_scores
 from jaxsparse.run.folds import make_folds
-from jaxsparse.solvers.development import Development
-from jaxsparse.solvers.minibatch import MinibatchDilution
+from jaxsparse.solvers.network.development import Development
+from jaxsparse.solvers.network.minibatch import MinibatchDilution
 
 MOST_UNSCREENED = 32
 _UNITS, _NETWORKS, _FEWEST_LINKS = 32, 2, 128
@@ -84,8 +84,8 @@ def choose_inputs(solver: Development, data: Data, key: Array, tick: Tick) -> np
 
 def _counts(solver: Development, data: Data, most: int) -> list[int]:
     """Steps of about √2, from the fewest inputs that give the budget room."""
-    plan = solver.architecture(data._replace(X=data.X[:, : screened_width(solver, data.X.shape[1])]))
+    architecture = solver.architecture(data._replace(X=data.X[:, : screened_width(solver, data.X.shape[1])]))
     rungs = sorted(
         {min(most, count) for count in (3, 5, *(round(7 * 2 ** (half / 2)) for half in range(20)))}
     )
-    return [n for n in rungs if dataclasses.replace(plan, inputs=n).max_links >= solver.budget]
+    return [n for n in rungs if dataclasses.replace(architecture, inputs=n).max_links >= solver.budget]

@@ -34,11 +34,11 @@ class _Compact:
 
     @classmethod
     def of(cls, network: Network) -> _Compact:
-        plan, columns = network.architecture, np.flatnonzero(network.used_inputs)
-        layers = [live for live in np.split(network.used_units, np.cumsum(plan.hidden)) if live.any()]
-        laterals = [lateral_among(live) if plan.inhibition else None for live in layers]
+        architecture, columns = network.architecture, np.flatnonzero(network.used_inputs)
+        layers = [live for live in np.split(network.used_units, np.cumsum(architecture.hidden)) if live.any()]
+        laterals = [lateral_among(live) if architecture.inhibition else None for live in layers]
         sources = np.concatenate([network.used_inputs, network.used_units])
-        targets = np.concatenate([network.used_units, np.ones(plan.outputs, bool)])
+        targets = np.concatenate([network.used_units, np.ones(architecture.outputs, bool)])
         weights, bias = network.masked()
         hidden = tuple(int(live.sum()) for live in layers)
         return cls(
@@ -47,7 +47,14 @@ class _Compact:
             weights[sources][:, targets],
             bias[targets, None],
             laterals,
-            Architecture(len(columns), hidden, plan.outputs, True, plan.inhibition, plan.activation),
+            Architecture(
+                len(columns),
+                hidden,
+                architecture.outputs,
+                True,
+                architecture.inhibition,
+                architecture.activation,
+            ),
         )
 
     def outputs(self, X: Any) -> Any:

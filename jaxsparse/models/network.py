@@ -128,15 +128,15 @@ class Network:
 
     def placed(self, columns: Any, inputs: int) -> Network:
         """A NumPy network for a table of `inputs` columns, of which `columns` are this one's first inputs."""
-        plan = self.architecture
+        architecture = self.architecture
 
         def moved(part: Any, blank: float) -> Any:
             rows = np.full((inputs, *part.shape[1:]), blank, part.dtype)
             rows[columns] = part[: len(columns)]
-            return np.concatenate([rows, part[plan.inputs :]])
+            return np.concatenate([rows, part[architecture.inputs :]])
 
         scaling = Scaling(moved(self.scaling.mean, 0), moved(self.scaling.scale, 1))
-        wider = dataclasses.replace(plan, inputs=inputs)
+        wider = dataclasses.replace(architecture, inputs=inputs)
         return Network(moved(self.weights, 0), self.bias, moved(self.mask, 0), scaling, wider, self.flat)
 
     def rescaled(self, inputs: Scaling, outputs: Scaling | None = None) -> Network:

@@ -12,10 +12,10 @@ from jax.typing import ArrayLike
 from jaxsparse.core.batching import when
 from jaxsparse.core.selection import top_masks
 from jaxsparse.core.status import Status
-from jaxsparse.optim.allowance import Allowance
+from jaxsparse.optim.budgets import LeafBudgets
+from jaxsparse.optim.config import PruningConfig, check_whole
 from jaxsparse.optim.leaves import Leaves, Where, is_placeholder, start_inner
 from jaxsparse.optim.patterns import Pattern, spread
-from jaxsparse.optim.request import Request, check_whole
 
 _DEVELOPING = 0.8  # the share of `steps` in which the mask changes
 _THIN, _THICK = 1 / 0.9, 1.2 / 0.9  # the first and the largest count, in budgets
@@ -76,7 +76,7 @@ def develop(
     >>> int(jnp.count_nonzero(optax.apply_updates(params, updates)))
     3
     """
-    request = Request(budget, sparsity, steps, per_leaf, pattern)
+    config = PruningConfig(budget, sparsity, steps, per_leaf, pattern)
     check_whole("cycles", cycles)
     inner = optax.with_extra_args_support(optimizer)
 
@@ -85,8 +85,8 @@ def develop(
         if is_placeholder(params):
             return DevelopState(step, status, params, params, inner.init(params))
         leaves = Leaves.choose(params, where)
-        allowance = request.over(leaves)
-        gates = _first_masks(allowance, leaves.weights, jax.random.key(0) if key is None else key)
+        budgets = config.over(leaves)
+        gates = _first_masks(budgets, leaves.weights, jax.random.key(0) if key is None else key)
         return DevelopState(
             step=step,
             status=status,
@@ -99,20 +99,20 @@ def develop(
         updates: optax.Updates, state: DevelopState, params: optax.Params | None = None, **extra_args: Any
     ) -> tuple[optax.Updates, DevelopState]:
         leaves = Leaves.recall(params, state.gates, state.squares)
-        allowance = request.over(leaves)
+        budgets = config.over(leaves)
         gradient_tree = leaves.gradient_tree(updates)
         grads, weights = leaves.pick(gradient_tree), leaves.weights
         step = optax.safe_increment(state.step)
         running = state.status == Status.RUNNING
-        grow, prune, last = _events(step, request.steps_in(_DEVELOPING), cycles)
+        grow, prune, last = _events(step, config.steps_in(_DEVELOPING), cycles)
         squares = [
             _MEMORY * mean + (1 - _MEMORY) * jnp.square(grad)
             for mean, grad in zip(leaves.pick(state.squares), grads, strict=True)
         ]
         gates = _rewire(
-            allowance, leaves.pick(state.gates), weights, grads, squares, running & grow, running & prune
+            budgets, leaves.pick(state.gates), weights, grads, squares, running & grow, running & prune
         )
-        kept = list(map(spread, gates, allowance.shapes))
+        kept = list(map(spread, gates, budgets.shapes))
         moves, inner_state = inner.update(
             leaves.place([jnp.where(k, g, 0) for k, g in zip(kept, grads, strict=True)], gradient_tree),
             state.inner_state,
@@ -126,7 +126,7 @@ def develop(
         ]
         return leaves.update_tree(leaves.place(changes, moves)), DevelopState(
             step=step,
-            status=jnp.where(running, allowance.status(last), state.status),
+            status=jnp.where(running, budgets.status(last), state.status),
             gates=leaves.place(gates, state.gates),
             squares=leaves.place(squares),
             inner_state=_forget_absent(inner, inner_state, leaves, kept),
@@ -145,7 +145,7 @@ def _events(step: Array, length: Array, cycles: ArrayLike) -> tuple[Array, Array
 
 @jax.jit
 def _rewire(
-    allowance: Allowance,
+    budgets: LeafBudgets,
     gates: list[Array],
     weights: list[Array],
     grads: list[Array],
@@ -163,40 +163,40 @@ def _rewire(
         ]
         ranked = [
             jnp.where(prune, jnp.where(kept, score + 1e-37, 0), jnp.where(kept, jnp.inf, score))
-            for kept, score in zip(gates, allowance.means(scores), strict=True)
+            for kept, score in zip(gates, budgets.means(scores), strict=True)
         ]
-        return allowance.keep(ranked, jnp.where(prune, allowance.budget, _times(allowance, _THICK)))
+        return budgets.keep(ranked, jnp.where(prune, budgets.budget, _times(budgets, _THICK)))
 
     return when(grow | prune, choose, gates)
 
 
-def _times(allowance: Allowance, factor: float) -> Array:
-    extra = (allowance.budget * (factor - 1)).astype(jnp.int32)
-    return allowance.budget + jnp.minimum(extra, allowance.size - allowance.budget)
+def _times(budgets: LeafBudgets, factor: float) -> Array:
+    extra = (budgets.budget * (factor - 1)).astype(jnp.int32)
+    return budgets.budget + jnp.minimum(extra, budgets.size - budgets.budget)
 
 
 @jax.jit
-def _first_masks(allowance: Allowance, weights: list[Array], key: Array) -> list[Array]:
+def _first_masks(budgets: LeafBudgets, weights: list[Array], key: Array) -> list[Array]:
     """The larger weights of each leaf. Leaves share the count as in an Erdős-Rényi graph."""
-    sizes = allowance.means([jnp.abs(weight) for weight in weights])
+    sizes = budgets.means([jnp.abs(weight) for weight in weights])
     noise = [jax.random.gumbel(jax.random.fold_in(key, i), size.shape) for i, size in enumerate(sizes)]
     scores = [(size + 1e-20) * jnp.exp(_SHUFFLE * n) for size, n in zip(sizes, noise, strict=True)]
-    if allowance.runs:
-        return allowance.keep(scores, allowance.budget)
-    count = _times(allowance, _THIN)
-    if not allowance.shared:
-        return allowance.keep(scores, count)
-    most, sides = allowance.leaf_sizes, np.array([max(sum(shape), 1) for shape in allowance.shapes])
+    if budgets.runs:
+        return budgets.keep(scores, budgets.budget)
+    count = _times(budgets, _THIN)
+    if not budgets.shared:
+        return budgets.keep(scores, count)
+    most, sides = budgets.leaf_sizes, np.array([max(sum(shape), 1) for shape in budgets.shapes])
 
     def share_out(_: int, shares: Array) -> Array:
         takers = jnp.where(shares < most, sides, 0)
         return jnp.minimum(shares + (count - shares.sum()) * takers / jnp.maximum(takers.sum(), 1), most)
 
     shares = lax.fori_loop(0, len(most), share_out, jnp.zeros(len(most), float))
-    chosen = top_masks(scores, shares.astype(jnp.int32), allowance.costs, lambda own: own)
+    chosen = top_masks(scores, shares.astype(jnp.int32), budgets.costs, lambda own: own)
     # Whole groups leave some of the count over, and perhaps a leaf empty.
     lifted = [jnp.where(kept, 2, 1) - 1 / (1 + s / s.max()) for kept, s in zip(chosen, scores, strict=True)]
-    return allowance.keep(lifted, count)
+    return budgets.keep(lifted, count)
 
 
 def _forget_absent(inner: optax.GradientTransformation, state: Any, leaves: Leaves, kept: list[Array]) -> Any:

@@ -8,10 +8,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxsparse.core.status import Status
+from jaxsparse.optim.config import PruningConfig, check_rate
 from jaxsparse.optim.gating import GATING, Gated, default_rate, move_gates, open_gates, shrunk
 from jaxsparse.optim.leaves import Leaves, Where, is_placeholder, start_inner
 from jaxsparse.optim.patterns import Pattern, spread
-from jaxsparse.optim.request import Request, check_rate
 
 
 class DiluteState(NamedTuple):
@@ -69,7 +69,7 @@ def dilute(
     >>> optax.apply_updates(params, updates).tolist()
     [[0.0, -4.0], [3.0, 0.0]]
     """
-    request = Request(budget, sparsity, steps, per_leaf, pattern)
+    config = PruningConfig(budget, sparsity, steps, per_leaf, pattern)
     check_rate("boldness", boldness)
     if gate_rate is not None and not callable(gate_rate):
         check_rate("gate_rate", gate_rate)
@@ -80,7 +80,7 @@ def dilute(
         if is_placeholder(params):
             return DiluteState(step, status, params, params, jnp.zeros(1), inner.init(params))
         leaves = Leaves.choose(params, where)
-        gates, weights, shift = open_gates(request.over(leaves), leaves.weights)
+        gates, weights, shift = open_gates(config.over(leaves), leaves.weights)
         inner_state = start_inner(inner, leaves.place(list(map(jnp.copy, weights)), leaves.trained_tree()))
         return DiluteState(
             step, status, leaves.place(gates, leaves.all_kept()), leaves.place(weights), shift, inner_state
@@ -90,22 +90,22 @@ def dilute(
         updates: optax.Updates, state: DiluteState, params: optax.Params | None = None, **extra_args: Any
     ) -> tuple[optax.Updates, DiluteState]:
         leaves = Leaves.recall(params, state.gates, state.weights)
-        allowance = request.over(leaves)
+        budgets = config.over(leaves)
         gradient_tree = leaves.gradient_tree(updates)
         grads, ys = leaves.pick(gradient_tree), leaves.weights
         step, was_fixed = optax.safe_increment(state.step), state.status != Status.RUNNING
         # Compared as integers: a quotient may be computed through a reciprocal, and miss 1.
-        length = request.steps_in(GATING)
+        length = config.steps_in(GATING)
         fixed = was_fixed | (step >= length)
         progress = jnp.where(fixed, 1, jnp.minimum(jnp.float32(step) / length, 1 - 1e-6))
         if gate_rate is None:
-            rate = default_rate(allowance, progress, jnp.float32(request.steps))
+            rate = default_rate(budgets, progress, jnp.float32(config.steps))
         else:
             rate = gate_rate(state.step) if callable(gate_rate) else gate_rate
         gated = Gated(leaves.pick(state.gates), leaves.pick(state.weights), state.shift)
-        gated = move_gates(allowance, gated, ys, grads, jnp.float32(rate * boldness), progress, was_fixed)
+        gated = move_gates(budgets, gated, ys, grads, jnp.float32(rate * boldness), progress, was_fixed)
 
-        gates = list(map(spread, gated.gates, allowance.shapes))
+        gates = list(map(spread, gated.gates, budgets.shapes))
         weights = [jnp.where(fixed, y, w) for y, w in zip(ys, gated.weights, strict=True)]
         moves, inner_state = inner.update(
             leaves.place([g * s for g, s in zip(grads, gates, strict=True)], gradient_tree),
@@ -113,14 +113,14 @@ def dilute(
             leaves.place(weights, leaves.trained_tree()),
             **extra_args,
         )
-        shrinking_steps = jnp.where(fixed, jnp.inf, jnp.float32(request.steps))
+        shrinking_steps = jnp.where(fixed, jnp.inf, jnp.float32(config.steps))
         changes = [
             jnp.where(s > 0, s * shrunk(move, w, shrinking_steps) + (s * w - y), -y)
             for s, w, y, move in zip(gates, weights, ys, leaves.pick(moves), strict=True)
         ]
         return leaves.update_tree(leaves.place(changes, moves)), DiluteState(
             step=step,
-            status=jnp.where(was_fixed, state.status, allowance.status(fixed)),
+            status=jnp.where(was_fixed, state.status, budgets.status(fixed)),
             gates=leaves.place(gated.gates, state.gates),
             weights=leaves.place(gated.weights),
             shift=gated.shift,

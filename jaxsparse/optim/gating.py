@@ -11,7 +11,7 @@ from jaxsparse.core.batching import any_run
 from jaxsparse.core.gates import double_well_slope
 from jaxsparse.core.pytree import select
 from jaxsparse.core.sums import sum_of
-from jaxsparse.optim.allowance import Allowance
+from jaxsparse.optim.budgets import LeafBudgets
 from jaxsparse.optim.patterns import spread
 
 T = TypeVar("T")
@@ -31,20 +31,20 @@ class Gated(NamedTuple):
 
 
 @jax.jit
-def open_gates(allowance: Allowance, params: list[Array]) -> Gated:
+def open_gates(budgets: LeafBudgets, params: list[Array]) -> Gated:
     """Equal gates, and the weights that leave the parameters as they are."""
-    first = _first_gate(allowance)
-    gates = [jnp.zeros_like(y) + first[i] for i, y in enumerate(allowance.means(params))]
+    first = _first_gate(budgets)
+    gates = [jnp.zeros_like(y) + first[i] for i, y in enumerate(budgets.means(params))]
     return Gated(gates, [y / first[i] for i, y in enumerate(params)], jnp.zeros_like(first))
 
 
 @jax.jit
-def default_rate(allowance: Allowance, progress: Array, steps: Array) -> Array:
+def default_rate(budgets: LeafBudgets, progress: Array, steps: Array) -> Array:
     """A rate that rises as the gates thin out, and is lower in a long run, where noise has time to add up.
 
     Its limit falls, so that the gates of a very sparse model settle before they are rounded.
     """
-    density = allowance.total(_count(allowance, progress)) / float(allowance.leaf_sizes.sum())
+    density = budgets.total(_count(budgets, progress)) / float(budgets.leaf_sizes.sum())
     return jnp.minimum(0.2 * density**-0.85 / jnp.sqrt(steps), 0.08 - 0.05 * progress)
 
 
@@ -58,7 +58,7 @@ def shrunk(move: Array, weight: Array, steps: Array) -> Array:
 
 @jax.jit
 def move_gates(
-    allowance: Allowance,
+    budgets: LeafBudgets,
     gated: Gated,
     params: list[Array],
     grads: list[Array],
@@ -73,33 +73,33 @@ def move_gates(
     def anneal(gated: Gated) -> Gated:
         # The parameters are the truth: the user may have loaded or clipped them since the last update.
         weights = []
-        for y, w, s in zip(params, gated.weights, map(spread, gated.gates, allowance.shapes), strict=True):
+        for y, w, s in zip(params, gated.weights, map(spread, gated.gates, budgets.shapes), strict=True):
             recover = moving & (s > _OPEN)
             weights.append(jnp.where(recover, y, w) / jnp.where(recover, s, 1))
-        slopes = allowance.means([g * w for g, w in zip(grads, weights, strict=True)])
-        count = _count(allowance, progress)
+        slopes = budgets.means([g * w for g, w in zip(grads, weights, strict=True)])
+        count = _count(budgets, progress)
         # One scale for all gates: a scale for each, as in Adam, would hide which gates matter.
         # The clip keeps each square finite, and XLA sums it faster on a CPU.
         squares = sum(
             cost * sum_of(lambda d: jnp.clip(d * d, 0, 1e30), d)
-            for cost, d in zip(allowance.costs, slopes, strict=True)
+            for cost, d in zip(budgets.costs, slopes, strict=True)
         )
-        gain = jax.lax.rsqrt(squares / allowance.total(count))
+        gain = jax.lax.rsqrt(squares / budgets.total(count))
         # A gate that the loss is sensitive to drifts open, whichever way each batch pushes it.
         pushes = [jnp.where(jnp.isfinite(gain), gain * (d - _SALIENCY * jnp.abs(d)), 0) for d in slopes]
         moved = [
             s - rate * (push + _WELL * progress * double_well_slope(s)).astype(s.dtype)
             for s, push in zip(gated.gates, pushes, strict=True)
         ]
-        projected = allowance.project(moved, gated.gates, count, gated.shift)
+        projected = budgets.project(moved, gated.gates, count, gated.shift)
         gates, shift = select(moving, projected, (gated.gates, gated.shift))
         return Gated(gates, weights, shift)
 
     def harden(gates: list[Array]) -> list[Array]:
-        sizes = allowance.means([jnp.abs(y) for y in params])
+        sizes = budgets.means([jnp.abs(y) for y in params])
         # Size decides between gates that are tied, or nearly.
-        masks = allowance.keep(
-            [s + 1e-3 * y / (1 + y) for s, y in zip(gates, sizes, strict=True)], allowance.budget
+        masks = budgets.keep(
+            [s + 1e-3 * y / (1 + y) for s, y in zip(gates, sizes, strict=True)], budgets.budget
         )
         return [jnp.where(hardening, mask, s) for mask, s in zip(masks, gates, strict=True)]
 
@@ -117,15 +117,15 @@ def _if_any_run(condition: Array, change: Callable[[T], T], value: T) -> T:
     return result
 
 
-def _first_gate(allowance: Allowance) -> Array:
+def _first_gate(budgets: LeafBudgets) -> Array:
     """A weight grows as its gate opens. That suits a very sparse model, and upsets a mildly pruned one."""
-    return jnp.maximum(0.5, (allowance.budget / allowance.size) ** 0.15).astype(jnp.float32)
+    return jnp.maximum(0.5, (budgets.budget / budgets.size) ** 0.15).astype(jnp.float32)
 
 
-def _count(allowance: Allowance, progress: Array) -> Array:
+def _count(budgets: LeafBudgets, progress: Array) -> Array:
     """The sum of the gates, which falls geometrically to the budget."""
     first, last = (
-        _first_gate(allowance) * allowance.size,
-        jnp.maximum(allowance.budget, 1).astype(jnp.float32),
+        _first_gate(budgets) * budgets.size,
+        jnp.maximum(budgets.budget, 1).astype(jnp.float32),
     )
     return first * (last / first) ** jnp.minimum(progress / _FALLING, 1)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxsparse.core.data import Data, as_data
-from jaxsparse.run.loop import Run, train
+from jaxsparse.run.fit import Run, train
 from jaxsparse.run.scores import judged, scores_of
 from jaxsparse.solvers.base import Solver
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
 from jaxsparse.run.batch import Batch, Options, Scored, Shared, run_one
-from jaxsparse.run.checkpoint import Checkpoint
+from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.devices import Devices
 
 _WORKING_BYTES = 2**30

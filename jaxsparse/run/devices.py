@@ -10,8 +10,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxsparse.core.compiling import COMPILER_OPTIONS
 from jaxsparse.core.threads import cores, one_blas_thread
+from jaxsparse.core.xla import COMPILER_OPTIONS
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxsparse.core.status import Status
 from jaxsparse.run.batch import Scored
-from jaxsparse.run.loop import Run
+from jaxsparse.run.fit import Run
 from jaxsparse.run.scores import summarise
 
 if TYPE_CHECKING:

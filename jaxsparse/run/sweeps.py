@@ -13,11 +13,11 @@ from jax import Array
 
 from jaxsparse.core.data import Data, as_data
 from jaxsparse.run.batch import Batch, Options, Shared, settings_of, solvers_for
-from jaxsparse.run.checkpoint import Checkpoint
+from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.chunks import Chunks, chunk_size
 from jaxsparse.run.devices import Devices
+from jaxsparse.run.fit import Progress, Run, fit
 from jaxsparse.run.folds import make_folds
-from jaxsparse.run.loop import Progress, Run, fit
 from jaxsparse.run.progress import progress_bar
 from jaxsparse.run.results import Sweep
 from jaxsparse.solvers.base import Solver

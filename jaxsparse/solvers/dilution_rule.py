@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxsparse.core.gates import double_well, double_well_slope
 from jaxsparse.core.lanes import one_kernel, runs_last
-from jaxsparse.solvers.perceptron import Samples
+from jaxsparse.solvers.papers.perceptron import Samples
 
 
 class Rule(NamedTuple):

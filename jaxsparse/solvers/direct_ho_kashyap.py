@@ -10,8 +10,8 @@ from jax import Array
 from jaxsparse.core.linalg import pseudoinverse
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.status import Status
-from jaxsparse.solvers.ho_kashyap import ErrorRecord
-from jaxsparse.solvers.perceptron import Perceptron, PerceptronState, Samples
+from jaxsparse.solvers.papers.ho_kashyap import ErrorRecord
+from jaxsparse.solvers.papers.perceptron import Perceptron, PerceptronState, Samples
 
 
 @pytree

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxsparse.core.compiling import quick_jit
 from jaxsparse.core.shuffle import shuffled
+from jaxsparse.core.xla import quick_jit
 
 KEYS = jax.random.split(jax.random.key(0), 4000)
 orders = quick_jit(jax.vmap(shuffled, (0, None, None)), static_argnums=2)

@@ -6,7 +6,7 @@ from sklearn.model_selection import KFold
 import jaxsparse as js
 from jaxsparse.core.data import Data
 from jaxsparse.estimators.budgets import choose_budget
-from jaxsparse.estimators.inputs import condensed
+from jaxsparse.estimators.preparation import gram_equivalent_rows
 
 RANDOM = np.random.default_rng(0)
 WIDE = RANDOM.normal(size=(250, 700))
@@ -17,7 +17,7 @@ BUDGETS = [0, 1, 2, 3, 4, 10, 20]
 def test_a_condensed_table_has_the_same_least_squares():
     X, y, weight = RANDOM.normal(size=(300, 4)) + 5, RANDOM.normal(size=(300, 2)), RANDOM.integers(0, 3, 300)
     X[:, 1], X[:, 3] = np.where(weight > 0, 0, 7), X[:, 0]
-    small = condensed(Data(X, y, weight.astype(float)))
+    small = gram_equivalent_rows(Data(X, y, weight.astype(float)))
     assert len(small.X) == 7
     assert not small.X[:, 1].any()
 

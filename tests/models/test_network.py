@@ -23,9 +23,9 @@ def random_network(architecture, density=0.3):
 
 def transcription(network, x):
     """Eqs. 1 and 2 for one row, unit by unit."""
-    plan = network.architecture
+    architecture = network.architecture
     f = {"sigmoid": lambda z: 1 / (1 + np.exp(-z)), "tanh": np.tanh, "relu": lambda z: max(z, 0)}[
-        plan.activation
+        architecture.activation
     ]
     o = list((x - network.scaling.mean) / network.scaling.scale)
 
@@ -34,12 +34,12 @@ def transcription(network, x):
         bias = network.bias[target] if len(sources) or is_output else 0
         return sum(network.weights[i, target] * o[i] for i in sources) + bias
 
-    for n in plan.hidden:
-        z = [drive(len(o) - plan.inputs + r, False) for r in range(n)]
+    for n in architecture.hidden:
+        z = [drive(len(o) - architecture.inputs + r, False) for r in range(n)]
         for r in range(n):
-            near = [j for j in range(n) if plan.inhibition and 0 < abs(r - j) <= 2 * n / 3]
+            near = [j for j in range(n) if architecture.inhibition and 0 < abs(r - j) <= 2 * n / 3]
             o.append(f(z[r] - sum(np.exp(-((r - j) ** 2) / 2) * (f(z[j]) - f(0)) for j in near)))
-    return [drive(plan.units + k, True) for k in range(plan.outputs)]
+    return [drive(architecture.units + k, True) for k in range(architecture.outputs)]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from jaxsparse.core.compiling import quick_jit
+from jaxsparse.core.xla import quick_jit
 from jaxsparse.models.topology import clustering, newman_watts, path_length, ring, watts_strogatz
 
 NODES, DEGREE, DRAWS = 20, 4, 200

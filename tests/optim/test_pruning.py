@@ -7,8 +7,8 @@ import optax
 import pytest
 
 import jaxsparse as js
+from jaxsparse.optim.config import PruningConfig
 from jaxsparse.optim.leaves import Leaves
-from jaxsparse.optim.request import Request
 
 both = pytest.mark.parametrize("prune", [js.optim.dilute, js.optim.develop], ids=["dilute", "develop"])
 RNG = np.random.default_rng(0)
@@ -93,10 +93,10 @@ def test_a_budget_shared_by_leaf_is_exact_and_in_proportion():
     leaves = Leaves.choose({**GOAL, "c": np.ones((1, 2))}, None)
     sizes = np.array([32, 24, 2])
     for budget in range(3, 59):
-        shares = np.asarray(Request(budget, None, 1, True, None).over(leaves).budget)
+        shares = np.asarray(PruningConfig(budget, None, 1, True, None).over(leaves).budget)
         assert shares.sum() == budget
         assert ((shares >= 1) & (shares <= sizes) & (np.abs(shares - budget * sizes / 58) < 2)).all()
-    assert Request(None, 0.75, 1, True, None).over(leaves).budget.tolist() == [8, 6, 1]
+    assert PruningConfig(None, 0.75, 1, True, None).over(leaves).budget.tolist() == [8, 6, 1]
 
 
 @pytest.mark.parametrize(

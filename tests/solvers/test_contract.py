@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxsparse as js
-from jaxsparse.core.compiling import quick_jit
+from jaxsparse.core.xla import quick_jit
 
 SHORT = js.Course(settling=3, growing=1, pruning=3, cycles=0, polishing=3, iterations=2)
 # Each solver, with other values for settings that must not compile anew.

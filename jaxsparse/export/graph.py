@@ -1,0 +1,217 @@
+"""The links and units that a model's outputs depend on. C, ONNX, `show` and the drawing all read this."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxsparse.io.fitted import model_of
+from jaxsparse.io.stored.models import Model, restore_model, store_model
+from jaxsparse.io.stored.values import Tensors
+from jaxsparse.models.architecture import Activation, Architecture
+from jaxsparse.models.inhibition import lateral_band
+from jaxsparse.models.lags import channel_names
+from jaxsparse.models.linear import Linear
+from jaxsparse.models.narx import NARX
+from jaxsparse.models.network import Network
+
+
+class Column(NamedTuple):
+    """A column of the user's table, or a channel of a recording.
+
+    A text column has its sorted `texts`. `fill` is what a missing cell becomes: a number, or a text's index.
+    """
+
+    name: str
+    texts: Sequence[str] | None = None
+    fill: float | None = None
+
+
+class Input(NamedTuple):
+    """A value that links start from: a column, whether it holds one `text`, or its value `lag` steps ago."""
+
+    name: str
+    column: int
+    text: int | None = None
+    lag: int = 0
+    mean: float = 0.0
+    scale: float = 1.0
+
+
+class Layer(NamedTuple):
+    """The live units of a hidden layer, or the outputs.
+
+    Attributes:
+        weights: (sources, units). The sources are the graph's inputs, standardised, and then the live units
+            of each earlier layer. It is 0 where there is no link.
+        places: where each unit stands in the whole layer.
+        band: how strongly a unit inhibits those 1, 2, … places away.
+    """
+
+    names: list[str]
+    weights: np.ndarray
+    bias: np.ndarray
+    places: np.ndarray
+    band: np.ndarray
+
+    @property
+    def lateral(self) -> np.ndarray:
+        """(units, units): the inhibition between the live units."""
+        distance = np.abs(self.places - self.places[:, None])
+        return np.asarray(np.pad(self.band, 1)[np.minimum(distance, len(self.band) + 1)])
+
+
+@dataclass(frozen=True)
+class ExportGraph:
+    """A model without the inputs, links and units that have no effect, in float64.
+
+    Attributes:
+        columns: all that the user supplies. For NARX: the output channels, then the input channels.
+        inputs: those that are read.
+        layers: the hidden layers that have a live unit, and last the outputs.
+        connections: the model's own count, which may include links that have no effect.
+        classes: a classifier's labels; else empty.
+        flat: whether Python gives the single output as (rows,).
+        max_lag: the number of samples that start a NARX simulation.
+    """
+
+    kind: Literal["linear", "network", "narx"]
+    columns: list[Column]
+    inputs: list[Input]
+    layers: list[Layer]
+    activation: Activation
+    connections: int
+    classes: list[Any]
+    flat: bool
+    max_lag: int
+
+    @property
+    def outputs(self) -> list[str]:
+        return self.layers[-1].names
+
+    @property
+    def units(self) -> list[str]:
+        return [name for layer in self.layers[:-1] for name in layer.names]
+
+    @property
+    def sources(self) -> list[str]:
+        """The name of each row of the last layer's weights."""
+        return [read.name for read in self.inputs] + self.units
+
+    @property
+    def links(self) -> int:
+        return sum(int(np.count_nonzero(layer.weights)) for layer in self.layers)
+
+    @property
+    def fed_back(self) -> int:
+        """How many of `columns` are the model's own outputs."""
+        return len(self.outputs) if self.kind == "narx" else 0
+
+
+def graph_of(fitted: Any, names: Sequence[str] | None = None) -> ExportGraph:
+    """The graph of an estimator or a model. `names` replaces the names of the columns."""
+    model = _checked(model_of(fitted))
+    core = model.network if isinstance(model, NARX) else model
+    network = _as_network(core) if isinstance(core, Linear) else core
+    classes = np.asarray(getattr(fitted, "classes_", [])).tolist()
+    if isinstance(model, NARX):
+        columns, inputs = _channels(fitted, model, names)
+        outputs = [column.name for column in columns[: len(model.lags.outputs)]]
+    else:
+        columns, inputs = _table(fitted, network.architecture.inputs, names)
+        outputs = _output_names(fitted, classes, network.architecture.outputs)
+    read, layers = _live_part(network, outputs)
+    mean, scale = network.scaling.mean, network.scaling.scale
+    return ExportGraph(
+        kind="narx" if isinstance(model, NARX) else "linear" if isinstance(model, Linear) else "network",
+        columns=columns,
+        inputs=[inputs[index]._replace(mean=mean[index], scale=scale[index]) for index in read],
+        layers=layers,
+        activation=network.architecture.activation,
+        connections=int(model.connections),
+        classes=classes,
+        flat=len(classes) == 2 or getattr(fitted, "target_shape_", () if network.flat else None) == (),
+        max_lag=model.max_lag if isinstance(model, NARX) else 0,
+    )
+
+
+def _checked(model: Model) -> Model:
+    """The model in NumPy float64, having met the checks that a file's would."""
+    tensors: Tensors = {}
+    model = restore_model(store_model(model, tensors) | {"arrays": "numpy"}, tensors)
+    return jax.tree.map(lambda leaf: leaf.astype(float) if leaf.dtype.kind == "f" else leaf, model)  # type: ignore[no-any-return]
+
+
+def _as_network(model: Linear) -> Network:
+    weights = model.weights.reshape(len(model.mask), -1)
+    layout = Architecture(len(weights), (), weights.shape[1])
+    return Network(weights, model.bias.ravel(), weights != 0, model.scaling, layout, model.bias.ndim == 0)
+
+
+def _named(given: Sequence[str] | None, own: Sequence[str]) -> list[str]:
+    if given is not None and len(given) != len(own):
+        raise ValueError(f"{len(own)} names are needed, but {len(given)} were given")
+    return [str(name) for name in (own if given is None else given)]
+
+
+def _table(fitted: Any, width: int, names: Sequence[str] | None) -> tuple[list[Column], list[Input]]:
+    width, coding = getattr(fitted, "n_features_in_", width), getattr(fitted, "coding_", None)
+    names = _named(names, getattr(fitted, "columns_", None) or [f"x{index}" for index in range(width)])
+    if coding is None:
+        return [Column(name) for name in names], [Input(name, index) for index, name in enumerate(names)]
+    columns, inputs = [], []
+    widths = np.bincount(coding.groups)
+    for index, (name, texts, fill) in enumerate(zip(names, coding.levels, coding.fills, strict=True)):
+        if texts is None:
+            columns.append(Column(name, None, fill))
+            inputs.append(Input(name, index))
+        else:
+            columns.append(Column(name, texts, None if fill is None else texts.index(fill)))
+            # Where a text has no input of its own, it is the first.
+            coded = range(len(texts) - widths[index], len(texts))
+            inputs += [Input(f"{name}={texts[text]}", index, text) for text in coded]
+    return columns, inputs
+
+
+def _channels(fitted: Any, model: NARX, names: Sequence[str] | None) -> tuple[list[Column], list[Input]]:
+    lags, count = model.lags, len(model.lags.outputs)
+    outputs = getattr(fitted, "output_names_", channel_names("y", count))
+    names = _named(names, [*outputs, *getattr(fitted, "input_names_", channel_names("u", len(lags.inputs)))])
+    terms = zip(lags.names(names[:count], names[count:]), lags.terms, strict=True)
+    return [Column(name) for name in names], [Input(name, channel, lag=lag) for name, (channel, lag) in terms]
+
+
+def _output_names(fitted: Any, classes: list[Any], count: int) -> list[str]:
+    if classes:
+        return [f"score({label})" for label in classes[-count:]]
+    target = getattr(fitted, "table_", {}).get("target")
+    return [target] if count == 1 and isinstance(target, str) else channel_names("y", count)
+
+
+def _live_part(network: Network, outputs: list[str]) -> tuple[np.ndarray, list[Layer]]:
+    """The indices of the inputs that are read, and the layers."""
+    layout, (weights, bias) = network.architecture, network.masked()
+    linked, first = weights != 0, layout.inputs
+    edges = np.cumsum([0, *layout.sizes[1:]])
+    bands = [lateral_band(width if layout.inhibition else 0) for width in layout.hidden] + [np.zeros(0)]
+    live = np.arange(layout.shape[1]) >= layout.units
+    for depth in reversed(range(len(layout.hidden))):
+        start, stop, reach = edges[depth], edges[depth + 1], len(bands[depth])
+        heard = linked[first + start : first + stop, live].any(1)
+        # A unit with no link out still counts if it is driven and inhibits one that is heard.
+        near = np.convolve(heard, np.ones(2 * reach + 1))[reach:][: stop - start] > 0
+        live[start:stop] = heard | (near & (linked[:, start:stop].any(0) | (bias[start:stop] != 0)))
+    read = np.flatnonzero(linked[:first, live].any(1))
+    layers, sources = [], read
+    for depth, band in enumerate(bands):
+        places = np.flatnonzero(live[edges[depth] : edges[depth + 1]])
+        targets, stem = edges[depth] + places, "h" if len(bands) == 2 else f"h{depth + 1}."
+        names = outputs if depth == len(layout.hidden) else [f"{stem}{place}" for place in places]
+        if names:
+            layers.append(Layer(names, weights[np.ix_(sources, targets)], bias[targets], places, band))
+        sources = np.concatenate([sources, first + targets])
+    return read, layers

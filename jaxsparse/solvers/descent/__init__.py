@@ -1,1 +1,0 @@
-"""Per-sample gradient descent on a sparse network."""

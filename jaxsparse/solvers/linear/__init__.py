@@ -1,0 +1,1 @@
+"""`AnnealedDilution` and its parts: the standardised table, the gates, the refit and the swaps."""

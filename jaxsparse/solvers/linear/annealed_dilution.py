@@ -1,0 +1,324 @@
+"""The default for linear models: anneal gates, round them, then swap inputs while that helps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsparse.core import losses
+from jaxsparse.core.batching import when
+from jaxsparse.core.budget import bucket, budget_fits, check_budget
+from jaxsparse.core.data import Data, as_data, check_labels, labels_fit, signs
+from jaxsparse.core.gates import top_mask
+from jaxsparse.core.pytree import is_traced, pytree, static
+from jaxsparse.core.status import Status
+from jaxsparse.models.linear import Linear
+from jaxsparse.solvers.base import Result, Solver
+from jaxsparse.solvers.linear.annealing import Momentum, anneal
+from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
+from jaxsparse.solvers.linear.newton import Objective, log_odds_map
+from jaxsparse.solvers.linear.search import Search, Subset
+
+# Each loss with its default ridge and a bound on its curvature.
+_LOSSES = {
+    "margin": (losses.margin, 1.0, 1.0),
+    "logistic": (losses.logistic, 1.0, 0.25),
+    "squared": (losses.squared, 1e-3, 1.0),
+}
+_SLOTS_FOR_TRACED_BUDGET = 128
+_FEWEST_ANNEAL_STEPS, _SMALL_CELLS = 8, 2**17
+
+
+class Problem(NamedTuple):
+    matrix: StandardisedMatrix
+    targets: Array
+    target_mean: Array
+    target_scale: Array
+    allowed: Array
+    anneal_steps: Array
+
+
+@pytree
+class AnnealedState:
+    """`subset.weights` are y = s∘w on standardised inputs; `s` and `strength` have an entry a group."""
+
+    subset: Subset
+    momentum: Momentum
+    s: Array
+    r: Array
+    strength: Array
+    iteration: Array
+    status: Array
+
+
+class AnnealedRecord(NamedTuple):
+    """`connections` counts the gates that are not shut. `s` is empty unless `record_gates` is set."""
+
+    objective: Array
+    r: Array
+    s: Array
+    connections: Array
+
+
+@pytree
+class AnnealedDilution(Solver):
+    """The best linear model that it can find on exactly `budget` inputs.
+
+    Gates in [0, 1] that sum to the budget are learnt with the weights, while a growing penalty r pushes them
+    to 0 or 1. The largest are kept and refitted. Then kept inputs are swapped for others while the objective
+    falls. Inputs are standardised within, and the intercept is free. It uses no randomness.
+
+    Args:
+        budget: the inputs to keep, or the groups if `groups` is given.
+        loss: "margin" (a bounded squared hinge), "logistic" or "squared".
+        classes: the number of classes; not used by "squared".
+        ridge: α in the penalty α/2·|y|²; 1 for classes and 0.001 for "squared" by default.
+        groups: a label for each input. Inputs with one label are kept or dropped together.
+        keep: the indices of inputs that must be kept. They count towards the budget.
+        allowed: a bool for each input; those marked False are never kept.
+        start: a fitted `Linear` model to start from, in place of the annealing.
+        calibrate: rescale the scores of the margin loss to log-odds.
+        r_start: the first penalty, for each row.
+        r_end: the last penalty, for each row; below 1.
+        anneal_steps: the most annealing steps. Large tables with plenty of rows need, and take, fewer.
+        swap_rounds: the most rounds of swaps.
+        record_gates: keep every gate in the history, which on a wide table is most of a run's memory.
+        capacity: the largest budget that the compiled code can hold. It defaults to `budget` rounded up, or
+            to 128 where the solver is made from a traced budget.
+
+    >>> import jaxsparse as js
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> run = js.fit(js.AnnealedDilution(budget=2, loss="squared"), (X, X[:, 3] - 2 * X[:, 7]))
+    >>> np.flatnonzero(run.model.mask).tolist()
+    [3, 7]
+    """
+
+    budget: Any
+    loss: str = static(default="margin")
+    classes: int = static(default=2)
+    ridge: Any = None
+    groups: Any = static(default=None)
+    keep: Any = static(default=())
+    allowed: Any = None
+    start: Linear | None = None
+    calibrate: bool = static(default=False)
+    r_start: Any = 0.02
+    r_end: Any = 0.2
+    anneal_steps: int = static(default=40)
+    swap_rounds: int = static(default=200)
+    record_gates: bool = static(default=False)
+    capacity: int | None = static(default=None)
+    slots: int = static(init=False)
+
+    def __post_init__(self) -> None:
+        if self.loss not in _LOSSES:
+            raise ValueError(f"loss must be one of {', '.join(map(repr, _LOSSES))}, not {self.loss!r}")
+        if self.classes < 2 or self.anneal_steps < 2 or self.swap_rounds < 0:
+            raise ValueError("classes and anneal_steps must be at least 2, and swap_rounds at least 0")
+        check_budget(self.budget)
+        needed = _SLOTS_FOR_TRACED_BUDGET if is_traced(self.budget) else bucket(int(np.max(self.budget)))
+        object.__setattr__(self, "slots", self.capacity or needed)
+        keep = np.atleast_1d(() if self.keep is None else self.keep)
+        if keep.size and keep.dtype.kind not in "biu":
+            raise ValueError(f"keep must hold the indices of inputs, not {self.keep!r}")
+        object.__setattr__(
+            self, "keep", tuple((np.flatnonzero(keep) if keep.dtype == bool else keep).tolist())
+        )
+        if self.groups is not None:
+            object.__setattr__(self, "groups", tuple(np.unique(self.groups, return_inverse=True)[1].tolist()))
+
+    @property
+    def max_iterations(self) -> int:
+        return self.anneal_steps + 1 + self.swap_rounds
+
+    @property
+    def n_classes(self) -> int | None:
+        return None if self.loss == "squared" else self.classes
+
+    def check(self, data: Data) -> None:
+        inputs = data.X.shape[1]
+        if self.groups is not None and len(self.groups) != inputs:
+            raise ValueError(f"groups has {len(self.groups)} labels, but X has {inputs} inputs")
+        if any(not 0 <= index < inputs for index in self.keep):
+            raise ValueError(f"keep holds {list(self.keep)}, but the inputs are numbered 0 to {inputs - 1}")
+        if self.start is not None and self.start.mask.shape[-1] != inputs:
+            raise ValueError(f"start has {self.start.mask.shape[-1]} inputs, but X has {inputs}")
+        if self.allowed is not None and np.shape(self.allowed) != (inputs,):
+            raise ValueError(f"allowed has the shape {np.shape(self.allowed)}, but X has {inputs} inputs")
+        groups = Groups(self.groups, inputs)
+        check_budget(self.budget, groups.count, of="inputs" if groups.single else "groups")
+        check_budget(self.budget, self.slots, of="slots that `capacity` gives")
+        forced = groups.holding(self.keep).sum()
+        if not is_traced(self.budget) and self.budget < forced:
+            raise ValueError(f"budget {self.budget} is too small: keep alone takes {forced}")
+        if not is_traced(self.ridge) and self.ridge is not None and not self.ridge > 0:
+            raise ValueError(f"ridge must be above 0, not {self.ridge}")
+        if not is_traced(self.r_start, self.r_end) and not 0 < self.r_start <= self.r_end < 1:
+            raise ValueError("the penalties must satisfy 0 < r_start <= r_end < 1")
+        if self.n_classes:
+            check_labels(data, self.classes)
+
+    def working_bytes(self, data: Data) -> int:
+        rows, inputs = data.X.shape
+        width = Groups(self.groups, inputs).widest(self.slots) + 8
+        hessians = self.classes if (self.n_classes or 0) > 2 else 1
+        outputs = max(hessians, data.y.size // rows)
+        return 4 * width * (hessians * rows + outputs * inputs) * data.X.dtype.itemsize
+
+    def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, AnnealedState]:
+        data = as_data(data)
+        inputs, dtype = data.X.shape[1], data.X.dtype
+        targets, mean, scale = self._targets(data)
+        allowed = jnp.ones(inputs, bool) if self.allowed is None else jnp.asarray(self.allowed)
+        # Gates pay where rows are scarce. Elsewhere swaps do as well, so a large table takes few steps.
+        rows, width = data.weight.sum(), allowed.sum()
+        share = jnp.maximum(width / (2 * rows), _SMALL_CELLS / (rows * width))
+        steps = jnp.maximum(share * self.anneal_steps, _FEWEST_ANNEAL_STEPS)
+        steps = jnp.minimum(steps, self.anneal_steps).astype(jnp.int32)
+        problem = Problem(StandardisedMatrix.of(data, allowed), targets, mean, scale, allowed, steps)
+
+        search = self._search(problem)
+        most, least = jnp.minimum(self.slots, search.allowed.sum()), search.forced.sum()
+        status = jnp.where(budget_fits(self.budget, most, least=least), Status.RUNNING, Status.BAD_BUDGET)
+        if self.n_classes:
+            status = jnp.where(labels_fit(data, self.classes), status, Status.BAD_DATA)
+        y, gates, zero = (
+            jnp.zeros(shape, dtype) for shape in ((len(targets), inputs), search.groups.count, ())
+        )
+        state = AnnealedState(
+            subset=Subset(gates > 0, y, y[:, 0], zero),
+            momentum=Momentum(y, y, y, zero),
+            s=gates,
+            r=zero,
+            strength=gates,
+            iteration=jnp.int32(0),
+            status=status.astype(jnp.int32),
+        )
+        return problem, state if self.start is None else self._warm(problem, state, self.start)
+
+    def step(
+        self, problem: Problem, state: AnnealedState, key: Array
+    ) -> tuple[AnnealedState, AnnealedRecord]:
+        annealing = state.iteration < problem.anneal_steps
+        running = state.status == Status.RUNNING
+        state = when(annealing, lambda state: self._anneal(problem, state), state)
+        state = when(~annealing & running, lambda state: self._swap(problem, state), state)
+        gates = state.s if self.record_gates else state.s[:0]
+        record = AnnealedRecord(state.subset.value, state.r, gates, (state.s > 0).sum(dtype=jnp.int32))
+        return replace(state, iteration=state.iteration + 1), record
+
+    def finish(self, problem: Problem, state: AnnealedState) -> Result:
+        search = self._search(problem)
+        (mask, y, intercept, _), scores = search.polish(state.subset)
+        if self.calibrate and self.loss == "margin":
+            affine = log_odds_map(scores, problem.targets, problem.matrix.weight)
+            y, intercept = affine[:, 1:] @ y, affine[:, 1:] @ intercept + affine[:, 0]
+        shape = problem.target_mean.shape
+        model = Linear(
+            weights=(problem.target_scale * y).T.reshape(-1, *shape),
+            bias=problem.target_scale * intercept.reshape(shape) + problem.target_mean,
+            mask=search.groups.spread(mask),
+            connections=mask.sum(dtype=jnp.int32),
+            scaling=problem.matrix.scaling,
+        )
+        status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
+        return Result(model, state, status)
+
+    def resume(self, problem: Problem, state: AnnealedState) -> AnnealedState:
+        """A finished state, set to go on at this solver's smaller budget from its largest weights."""
+        sizes = self._search(problem).groups.norms(state.subset.weights)
+        return replace(
+            state,
+            strength=jnp.where(state.subset.mask, sizes, -1),
+            iteration=problem.anneal_steps,
+            status=jnp.where(Status.usable(state.status), Status.RUNNING, state.status).astype(jnp.int32),
+        )
+
+    def promise(self, data: Data) -> Array:
+        """(2, groups): each one's strength after the first step of annealing, and after the last."""
+        problem, state = self.init(data, jax.random.key(0))
+
+        def advance(count: Array, carry: tuple[Array, AnnealedState]) -> tuple[Array, AnnealedState]:
+            state = self._anneal(problem, replace(carry[1], iteration=count))
+            return jnp.where(count == 0, state.strength, carry[0]), state
+
+        first, end = lax.fori_loop(jnp.int32(0), problem.anneal_steps, advance, (state.strength, state))
+        return jnp.stack([first, end.strength])
+
+    def row_losses(self, model: Linear, data: Data) -> Array:
+        """The squared error for regression, the Brier score for calibrated margins, and else the loss."""
+        scores = model(data.X).reshape(len(data.X), -1).T
+        if self.loss == "squared":
+            return jnp.mean((scores - data.y.reshape(len(data.X), -1).T) ** 2, 0)
+        targets = self._targets(data)[0]
+        if self.calibrate and self.loss == "margin":
+            return ((losses.probabilities(scores) - (targets > 0)) ** 2).sum(0)
+        return _LOSSES[self.loss][0](scores, targets).value.sum(0)
+
+    def _targets(self, data: Data) -> tuple[Array, Array, Array]:
+        """(outputs, rows) targets, the mean taken off them (in the shape of a prediction) and their scale."""
+        if self.n_classes:
+            targets = signs(data.y, self.classes).T
+            mean = jnp.zeros(() if self.classes == 2 else self.classes, targets.dtype)
+            return targets if self.loss == "margin" else (targets + 1) / 2, mean, jnp.ones((), targets.dtype)
+        share = data.weight / data.weight.sum()
+        mean = share @ data.y
+        centred = (data.y - mean).reshape(len(share), -1).T
+        # One scale for all outputs, so that their errors add in the user's units.
+        scale = jnp.sqrt((centred**2 @ share).mean())
+        scale = jnp.where(scale > 0, scale, 1)
+        return centred / scale, mean, scale
+
+    def _search(self, problem: Problem) -> Search:
+        loss, default_ridge, _ = _LOSSES[self.loss]
+        ridge = jnp.asarray(default_ridge if self.ridge is None else self.ridge, problem.targets.dtype)
+        objective = Objective(loss, problem.targets, problem.matrix.weight, ridge)
+        groups = Groups(self.groups, len(problem.matrix.mean))
+        forced = jnp.asarray(groups.holding(self.keep))
+        allowed = groups.total(problem.allowed.astype(jnp.int32)) > 0
+        return Search(problem.matrix, groups, objective, forced, allowed, self.slots)
+
+    def _warm(self, problem: Problem, state: AnnealedState, start: Linear) -> AnnealedState:
+        matrix, groups, objective, *_ = self._search(problem)
+        coef = jnp.asarray(start.coef, state.r.dtype).reshape(len(matrix.mean), -1).T
+        centre = coef @ matrix.scaling.mean + jnp.ravel(start.intercept - problem.target_mean)
+        y = coef * matrix.scaling.scale / problem.target_scale
+        intercept = (centre / problem.target_scale).astype(y.dtype)
+        pull = groups.norms(matrix.rmatvec(objective.terms(matrix.matvec(y) + intercept[:, None]).slope))
+        # The start's inputs rank first, by weight; the others fill a larger budget, by gradient.
+        kept = groups.total(jnp.asarray(start.mask, y.dtype)) > 0
+        strength = jnp.where(kept, groups.norms(y), -1 / (1 + pull))
+        subset = state.subset._replace(weights=y, intercept=intercept)
+        return replace(state, subset=subset, strength=strength, iteration=problem.anneal_steps)
+
+    def _anneal(self, problem: Problem, state: AnnealedState) -> AnnealedState:
+        dtype = state.r.dtype
+        count, last = state.iteration.astype(dtype), (problem.anneal_steps - 1).astype(dtype)
+        unit = problem.matrix.weight.sum() * _LOSSES[self.loss][2]
+        r = (unit * self.r_start * (self.r_end / self.r_start) ** (count / last)).astype(dtype)
+        subset, momentum, gates, strength = anneal(
+            self._search(problem), state.subset, state.momentum, count, r, unit, self.budget
+        )
+        return replace(state, subset=subset, momentum=momentum, s=gates, r=r, strength=strength)
+
+    def _swap(self, problem: Problem, state: AnnealedState) -> AnnealedState:
+        """Round the gates, the first time; from then on, one round of swaps."""
+        search = self._search(problem)
+        rounding = state.iteration == problem.anneal_steps
+        rank = jnp.where(search.forced, jnp.inf, jnp.where(search.allowed, state.strength, -jnp.inf))
+        subset = when(
+            rounding,
+            lambda old: old._replace(
+                mask=top_mask(rank, self.budget, self.slots), value=jnp.full_like(old.value, jnp.inf)
+            ),
+            state.subset,
+        )
+        subset, improved = search.improve(subset, rounding, state.status == Status.RUNNING)
+        status = lax.select(improved, state.status, jnp.int32(Status.CONVERGED))
+        return replace(state, subset=subset, s=subset.mask.astype(state.s.dtype), status=status)

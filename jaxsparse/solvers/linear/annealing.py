@@ -1,0 +1,75 @@
+"""Gates learnt with the weights, by accelerated proximal steps.
+
+With y = s∘w the objective is Σ loss + α/2·|y|² + r/2·Σ s(1−s)w², over gates 0 ≤ s ≤ 1 that sum to the budget.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxsparse.solvers.linear.search import Search, Subset
+
+_BISECTIONS = 12
+
+
+class Momentum(NamedTuple):
+    """What a step remembers of the last: its weights, where it took its gradient, and 1 / its length."""
+
+    weights: Array
+    probe: Array
+    gradient: Array
+    stiffness: Array
+
+
+def open_gates(strength: Array, pressure: Array, budget: ArrayLike, forced: Array) -> Array:
+    """Gates `clip((strength/τ − pressure)/(1 − pressure), 0, 1)`, with τ such that they sum to the budget."""
+    relative = strength / jnp.maximum(strength.sum(), 1e-30)
+
+    def gates(log_gain: Array) -> Array:
+        return jnp.where(
+            forced, 1, jnp.clip((relative * jnp.exp(log_gain) - pressure) / (1 - pressure), 0, 1)
+        )
+
+    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bounds
+        middle = (low + high) / 2
+        too_many = gates(middle).sum() > budget
+        return jnp.where(too_many, low, middle), jnp.where(too_many, middle, high)
+
+    widest = jnp.array(-8, strength.dtype), jnp.array(24, strength.dtype)
+    fewer, more = map(gates, lax.fori_loop(0, _BISECTIONS, halve, widest))
+    # The sum is all but linear between the bounds, so the rest of the way is one step.
+    gap = jnp.maximum(more.sum() - fewer.sum(), 1e-30)
+    return fewer + jnp.clip((budget - fewer.sum()) / gap, 0, 1) * (more - fewer)
+
+
+def anneal(
+    search: Search, subset: Subset, last: Momentum, count: Array, r: Array, unit: Array, budget: ArrayLike
+) -> tuple[Subset, Momentum, Array, Array]:
+    """Step number `count`: the new weights, momentum and gates, and the strength that ranks each group.
+
+    `unit` bounds the loss's curvature along one input.
+    """
+    matrix, groups, objective = search.matrix, search.groups, search.objective
+    probe = subset.weights + count / (count + 3) * (subset.weights - last.weights)
+    terms = objective.terms(matrix.matvec(probe) + subset.intercept[:, None])
+    gradient = matrix.rmatvec(terms.slope) + objective.ridge * probe
+
+    # The curvature met along the last step is far below XᵀX's top eigenvalue once the weights are sparse and
+    # most rows clear their margin. The first step only measures it.
+    moved = probe - last.probe
+    met = (moved * (gradient - last.gradient)).sum() / jnp.maximum((moved**2).sum(), 1e-30)
+    stiffness = jnp.maximum(jnp.maximum(1.5 * met, unit), jnp.where(count > 1, 0.7 * last.stiffness, 0))
+    stiffness = jnp.where(count > 0, stiffness, 1000 * unit)
+
+    stepped, pressure = probe - gradient / stiffness, r / stiffness
+    strength = groups.norms(stepped)
+    gates = open_gates(strength, pressure, budget, search.forced)
+    annealed = subset._replace(
+        weights=stepped * groups.spread(gates / (gates + pressure * (1 - gates))),
+        intercept=subset.intercept - terms.slope.sum(-1) / matrix.weight.sum(),
+        value=terms.value.sum() + objective.ridge / 2 * (probe**2).sum(),
+    )
+    return annealed, Momentum(subset.weights, probe, gradient, stiffness), gates, strength

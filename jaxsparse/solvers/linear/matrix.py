@@ -1,0 +1,129 @@
+"""Standardised inputs that the folds of a sweep share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsparse.core.data import Data
+from jaxsparse.core.pytree import pytree
+from jaxsparse.core.scaling import Scaling
+
+_BLOCK_CELLS, _FEWEST_IN_BLOCK = 2**17, 64
+
+
+def _in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
+    """`function(table)`, which turns each row into an entry of its result's last axis, a few rows at a time.
+
+    What it makes on the way then stays in cache, where XLA would make whole copies of the table.
+    """
+    size = max(_BLOCK_CELLS // table.shape[1], _FEWEST_IN_BLOCK)
+    if len(table) <= 2 * size:
+        return function(table)
+
+    def fill(block: Array, result: Array) -> Array:
+        # Both slices are clamped alike, so the last block overlaps the one before it.
+        part = function(lax.dynamic_slice_in_dim(table, block * size, size))
+        return lax.dynamic_update_slice_in_dim(result, part, block * size, axis=-1)
+
+    blank = jnp.zeros(jax.eval_shape(function, table).shape, table.dtype)
+    filled: Array = lax.fori_loop(0, -(-len(table) // size), fill, blank)
+    return filled
+
+
+def _squares_times(columns: Array, values: Array) -> Array:
+    return _in_blocks(lambda block: jnp.inner(values, block**2), columns)
+
+
+@pytree
+class StandardisedMatrix:
+    """The matrix `(columns - mean) * gain`, (inputs, rows), which is never formed.
+
+    Only `mean` and `gain` depend on the row weights, so a `vmap` over folds holds one copy of the data.
+    `gain` is 0 for an input that is constant or not allowed.
+    """
+
+    columns: Array
+    origin: Array
+    mean: Array
+    gain: Array
+    weight: Array
+
+    @classmethod
+    def of(cls, data: Data, allowed: Array) -> StandardisedMatrix:
+        X, _, weight = data
+        # Any typical value will do to keep an offset from eating digits: take the median of three rows.
+        a, b, c = X[0], X[len(X) // 4], X[len(X) // 2]
+        origin = jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
+        columns = _in_blocks(lambda rows: (rows - origin).T, X)
+        share = weight / weight.sum()
+        mean, mean_square = columns @ share, _squares_times(columns, share)
+        variance = mean_square - mean**2
+        varies = allowed & (variance > 256 * jnp.finfo(X.dtype).eps * mean_square)
+        return cls(columns, origin, mean, jnp.where(varies, lax.rsqrt(variance), 0), weight)
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.origin + self.mean, 1 / jnp.where(self.gain > 0, self.gain, 1))
+
+    def matvec(self, weights: Array) -> Array:
+        """(…, inputs) weights to (…, rows) scores."""
+        raw = weights * self.gain
+        return raw @ self.columns - (raw @ self.mean)[..., None]
+
+    def rmatvec(self, values: Array) -> Array:
+        """(…, rows) values to their (…, inputs) products with each input."""
+        # A CPU copies the right operand of a product. The barrier keeps the table on the left.
+        products = jnp.moveaxis(lax.optimization_barrier(jnp.inner(self.columns, values)), 0, -1)
+        return (products - values.sum(-1, keepdims=True) * self.mean) * self.gain
+
+    def energy(self, curvature: Array, products: Array) -> Array:
+        """Σ curvature·x² for each input, given `products = rmatvec(curvature)`."""
+        about_origin = (
+            _squares_times(self.columns, curvature) - curvature.sum(-1, keepdims=True) * self.mean**2
+        )
+        return about_origin * self.gain**2 - 2 * self.mean * self.gain * products
+
+    def gather(self, inputs: Array) -> Array:
+        """A row of ones for the intercept, then these inputs. An index past the end gives zeros."""
+        gain = self.gain.at[inputs].get(mode="fill", fill_value=0)
+        offset = jnp.append(-1, self.mean.at[inputs].get(mode="clip") * gain)
+        # Any column stands in for the ones, at a gain of 0: joining rows on afterwards costs a slow copy.
+        chosen = self.columns.at[jnp.append(0, inputs)].get(mode="clip")
+        return chosen * jnp.append(0, gain)[:, None] - offset[:, None]
+
+
+class Groups:
+    """Which inputs are kept or dropped together. Without labels each input is its own group."""
+
+    def __init__(self, labels: tuple[int, ...] | None, inputs: int) -> None:
+        self.single = labels is None
+        self.of_input = np.arange(inputs) if labels is None else np.asarray(labels)
+        self.sizes = np.bincount(self.of_input)
+        self.count = len(self.sizes)
+
+    def total(self, values: Array) -> Array:
+        """Sum (…, inputs) to (…, groups)."""
+        if self.single:
+            return values
+        return jnp.zeros((*values.shape[:-1], self.count), values.dtype).at[..., self.of_input].add(values)
+
+    def spread(self, values: Array) -> Array:
+        """Repeat (groups,) to (inputs,)."""
+        return values if self.single else values[self.of_input]
+
+    def norms(self, weights: Array) -> Array:
+        """The size of each group's (outputs, inputs) weights."""
+        return jnp.sqrt(self.total((weights**2).sum(0)))
+
+    def widest(self, count: int) -> int:
+        """The most inputs that `count` groups can hold."""
+        return int(np.sort(self.sizes)[::-1][:count].sum())
+
+    def holding(self, inputs: tuple[int, ...]) -> np.ndarray:
+        """(groups,) bool: the groups of these inputs."""
+        return np.isin(np.arange(self.count), self.of_input[list(inputs)])

@@ -1,0 +1,1 @@
+"""The default solvers for networks, and the development rule."""

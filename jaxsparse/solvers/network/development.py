@@ -1,0 +1,226 @@
+"""The default solver for networks: thin, thick and thin again, with second-order fitting."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsparse.core.budget import bucket, check_budget
+from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.pytree import is_traced, pytree, select, static
+from jaxsparse.core.status import Status
+from jaxsparse.models.architecture import Architecture
+from jaxsparse.models.network import Network
+from jaxsparse.solvers.base import Result
+from jaxsparse.solvers.network.base import NetworkSolver, Record, Unscaler
+from jaxsparse.solvers.network.course import Course
+from jaxsparse.solvers.network.initial import initial_network, units_for
+from jaxsparse.solvers.network.rewiring import grow, pad
+from jaxsparse.solvers.network.rule import Growth, develop
+from jaxsparse.solvers.network.sampling import counted_first, sample_rows, unevenness
+from jaxsparse.solvers.network.table_objective import BLOCK, TableObjective
+
+_SLOTS_FOR_TRACED_BUDGET, _MOST_LINKS = 64, 4096
+# What a parameter must gain over a linear model, in units of twice the log-likelihood. AIC asks for 2.
+_CHANCE_GAIN = 4.0
+# The evidence is not asked before the units have found work: it would take them for noise.
+_UNJUDGED_ROUNDS, _FIRST_RIDGE, _RIDGE_RANGE, _BIAS_RIDGE = 4, 0.01, (1e-9, 1e4), 1e-6
+
+
+class Problem(NamedTuple):
+    """The shape is found on the objective's first `sample` blocks. The second round starts at `initial_network`."""
+
+    objective: TableObjective
+    units: Unscaler
+    sample: Array
+    initial_network: Network
+
+
+class DevelopmentState(NamedTuple):
+    """`growth` holds the network of standardised data, and its ridge."""
+
+    growth: Growth
+    linear_loss: Array
+    round: Array
+    status: Array
+
+
+@pytree
+class Development(NetworkSolver):
+    """Fit a span-lateral inhibition network with exactly `budget` links.
+
+    It starts from a small-world network with more links than that, grows it by gradient, and prunes it by the
+    optimal brain surgeon. Between changes it takes Levenberg-Marquardt steps, with a ridge that the evidence
+    sets. An iteration of a run is one round of the `Course`. It is far more exact in float64.
+
+    Args:
+        budget: the feed-forward and span links to end with.
+        hidden: the width of each hidden layer. By default there is one, as wide as the first links need.
+        loss: "squared" or "logistic".
+        classes: the number of classes, for "logistic".
+        span: whether links may skip layers.
+        inhibition: whether hidden units inhibit their neighbours.
+        activation: "sigmoid", "tanh" or "relu".
+        rewiring: the chance that a link of the first lattice moves.
+        ridge: a fixed penalty on each squared weight, against the sum of squared errors or the deviance.
+        course: the lengths of the phases.
+        capacity: the largest budget that the compiled code serves; by default this one, rounded up.
+
+    >>> import jaxsparse as js
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 3))
+    >>> run = js.fit(js.Development(budget=12), (X, X[:, 0] * X[:, 2]))
+    >>> int(run.model.connections), bool(np.std(run.model(X) - X[:, 0] * X[:, 2]) < 0.01)
+    (12, True)
+    """
+
+    rewiring: Any = 0.1
+    ridge: Any = None
+    course: Course = dataclasses.field(default_factory=Course)
+    capacity: int | None = static(default=None)
+    slots: int = static(init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        known = _SLOTS_FOR_TRACED_BUDGET if is_traced(self.budget) else int(np.max(self.budget))
+        object.__setattr__(self, "slots", self.capacity or bucket(known, 16, steps=8 if known > 64 else 4))
+
+    @property
+    def max_iterations(self) -> int:
+        return self.course.rounds
+
+    def default_width(self, inputs: int, outputs: int) -> int:
+        return units_for(self.course.most_links(self.slots)[0], inputs, outputs)
+
+    def check(self, data: Data) -> None:
+        super().check(data)
+        check_budget(self.budget, _MOST_LINKS, of="links that Development fits; MinibatchDilution takes more")
+        check_budget(self.budget, self.slots, of="slots that `capacity` gives")
+        if not is_traced(self.ridge) and self.ridge is not None and not 0 < self.ridge < np.inf:
+            raise ValueError(f"ridge must be above 0, not {self.ridge}")
+        if not is_traced(self.rewiring) and not 0 <= self.rewiring <= 1:
+            raise ValueError(f"rewiring is a chance, from 0 to 1, not {self.rewiring}")
+
+    def work(self, data: Data) -> float:
+        """Roughly the multiplications in one iteration on the thick network."""
+        architecture = self._working(self.architecture(data))
+        size, rows = (
+            self._sizes(architecture)[-1],
+            sample_rows(np.float64(len(data.X)), np.float64(self.slots)),
+        )
+        return float(rows * architecture.outputs + size) * size**2
+
+    def working_bytes(self, data: Data) -> int:
+        size = self._sizes(self._working(self.architecture(data)))[-1]
+        return (3 * (data.X.size + data.y.size) + 4 * size * (2 * size + BLOCK)) * data.X.dtype.itemsize
+
+    def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, DevelopmentState]:
+        data = as_data(data)
+        rows, units = self._standardised(data)
+        architecture, order = self._working(units.architecture), counted_first(rows.weight, key)
+        X, targets, weight = (part[order] for part in rows)
+        objective = TableObjective.of(
+            X, targets, weight, self.loss == "logistic", self._sizes(architecture)[-1]
+        )
+
+        links, varying = self.course.first_links(self._budget), jnp.abs(rows.X).max(0) > 0
+        spans = jnp.minimum(
+            jnp.where(links > 1, links // 3, links), self.span * varying.sum() * architecture.outputs
+        )
+        network = initial_network(
+            key, architecture, links - spans, rows.X.dtype, rewiring=self.rewiring, inputs=varying
+        )
+        if self.span:
+            relevance = jnp.abs(rows.X.T @ (rows.weight[:, None] * rows.y))
+            scores = jnp.pad(
+                relevance, ((0, architecture.units), (architecture.units, 0)), constant_values=-1
+            )
+            network = grow(network, scores, network.connections + spans, varying)
+        wanted = sample_rows(jnp.sum(rows.weight > 0), self._budget, unevenness(rows, self.n_classes))
+        sample = jnp.maximum(jnp.ceil(wanted / BLOCK - 1e-3), 1).astype(jnp.int32)
+
+        direct = (architecture.source_layer[:, None] == 0) & (
+            architecture.target_layer > len(architecture.hidden)
+        )
+        linear = Network(
+            0 * network.weights, 0 * network.bias, network.mask & direct, network.scaling, architecture
+        )
+        growth = Growth.start(linear, _FIRST_RIDGE, varying)
+        status = self._first_status(data, min(self.slots, architecture.max_links))
+        state = DevelopmentState(growth, growth.loss, jnp.int32(0), status)
+        return Problem(objective, units, sample, network), state
+
+    def step(self, problem: Problem, state: DevelopmentState, key: Array) -> tuple[DevelopmentState, Record]:
+        course, before, done, every = self.course, state.growth, state.round + 1, problem.objective.blocks
+        objective = dataclasses.replace(problem.objective, blocks=course.blocks(done, problem.sample, every))
+        count, polishing = before.network.connections, done > course.shaping
+        # Only a resumed run has too many links while polishing. It loses them gently, and its clock waits.
+        surplus = polishing & (count > self._budget)
+        links = course.links(done, self._budget, problem.initial_network.connections * (self._budget > 1))
+        growth = develop(
+            objective,
+            before,
+            links=jnp.where(done == 1, count, jnp.maximum(links, surplus * (7 * count // 8))),
+            budget=self._budget,
+            iterations=jnp.where(state.status == Status.RUNNING, course.steps(self._budget), 0),
+            sizes=self._sizes(before.network.architecture),
+            ridge_range=self._ridge_range(done, before.ridge.dtype),
+            tolerance=course.tolerance,
+        )
+        linear_loss = jnp.where(done == 1, growth.loss, state.linear_loss)
+        # The evidence cannot see that units were picked to fit noise. Those that gain no more over a linear
+        # model than chance would are shrunk until they do, or are gone.
+        idle = objective.gain(linear_loss, growth.loss) < _CHANCE_GAIN * growth.determined
+        idle &= (done > _UNJUDGED_ROUNDS) & (objective.blocks == problem.sample)
+        growth = growth._replace(ridge=growth.ridge.at[0].max(2 * idle * before.ridge[0]))
+        growth = select(done == 1, before._replace(network=problem.initial_network, loss=growth.loss), growth)
+
+        steady = polishing & (count == growth.network.connections) & (objective.blocks == every)
+        gained = before.loss - growth.loss > course.tolerance * growth.loss
+        status = jnp.where(steady & growth.stalled & ~gained, Status.CONVERGED, state.status).astype(
+            jnp.int32
+        )
+        loss = growth.loss / objective.observations / (2 if self.n_classes else 1)
+        return DevelopmentState(growth, linear_loss, done - surplus, status), Record(
+            loss, count.astype(jnp.int32)
+        )
+
+    def finish(self, problem: Problem, state: DevelopmentState) -> Result:
+        network = state.growth.network.widened(problem.units.architecture)
+        model = problem.units.model(pad(network, self._budget, state.growth.inputs))
+        status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
+        return Result(model, state, status)
+
+    def resume(self, state: DevelopmentState) -> DevelopmentState:
+        status = jnp.where(Status.usable(state.status), Status.RUNNING, state.status).astype(jnp.int32)
+        return state._replace(round=jnp.int32(self.course.rounds - 2), status=status)
+
+    @property
+    def _budget(self) -> Array:
+        """A bad budget has its status, and must only stay within the arrays."""
+        return jnp.clip(jnp.asarray(self.budget), 0, self.slots).astype(jnp.int32)
+
+    def _working(self, architecture: Architecture) -> Architecture:
+        """Units of a lone hidden layer that the first links do not reach are never computed."""
+        if len(architecture.hidden) != 1:
+            return architecture
+        return dataclasses.replace(
+            architecture,
+            hidden=(min(architecture.units, self.default_width(architecture.inputs, architecture.outputs)),),
+        )
+
+    def _sizes(self, architecture: Architecture) -> tuple[int, ...]:
+        """The lengths of the parameter vector for a thin network and for a thick one."""
+        peak = min(
+            self.course.most_links(self.slots)[1] + 2 * len(architecture.hidden), architecture.max_links
+        )
+        thick, thin = peak + architecture.shape[1], 8 * round((1.5 * self.slots + architecture.outputs) / 8)
+        return (thin, thick) if thick > max(64, 1.3 * thin) else (thick,)
+
+    def _ridge_range(self, done: Array, dtype: Any) -> tuple[Array, Array]:
+        most = jnp.where(done > _UNJUDGED_ROUNDS, _RIDGE_RANGE[1], _FIRST_RIDGE)
+        bounds = (_RIDGE_RANGE[0], most) if self.ridge is None else (self.ridge, self.ridge)
+        low, high = (jnp.array([bound, bound, _BIAS_RIDGE], dtype) for bound in bounds)
+        return low, high

@@ -1,0 +1,145 @@
+"""One round of development on any objective: fit, weigh the evidence, then grow or prune."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxsparse.core.batching import any_run, when
+from jaxsparse.models.architecture import Architecture
+from jaxsparse.models.network import Network
+from jaxsparse.solvers.network.levenberg_marquardt import (
+    Descent,
+    Linearisation,
+    covariance,
+    levenberg_marquardt,
+)
+from jaxsparse.solvers.network.objective import Objective, Slots
+from jaxsparse.solvers.network.pruning import prune
+from jaxsparse.solvers.network.rewiring import grow
+
+KINDS = ("of a hidden unit", "input to output", "output bias")
+"""The kinds of parameter that each have their own ridge. On linear data the first shuts the units off."""
+
+
+class Growth(NamedTuple):
+    """A network under development.
+
+    Attributes:
+        ridge: (kinds,): the penalty on each of `KINDS`, per squared weight.
+        loss: the objective's loss after the last fit, before any pruning.
+        stalled: whether that fit could gain no more.
+        inputs: (inputs,) bool, those that may get links.
+        determined: how many parameters of the first kind the data, and not the ridge, has set.
+    """
+
+    network: Network
+    ridge: Array
+    damping: Array
+    loss: Array
+    stalled: Array
+    inputs: Array
+    determined: Array
+
+    @classmethod
+    def start(cls, network: Network, ridge: ArrayLike = 0.01, inputs: Array | bool = True) -> Growth:
+        """`network` must be 0 off its mask, and have no link on a broken path."""
+        one = jnp.ones((), network.weights.dtype)
+        strengths = jnp.broadcast_to(jnp.asarray(ridge, one.dtype), len(KINDS))
+        usable = jnp.broadcast_to(inputs, network.architecture.inputs)
+        return cls(network, strengths, one, one * jnp.inf, jnp.bool_(False), usable, 0 * one)
+
+
+def _kinds(architecture: Architecture, slots: Slots) -> Array:
+    to_output = jnp.where(
+        slots.source < architecture.inputs, 1, jnp.where(slots.source < architecture.shape[0], 0, 2)
+    )
+    return jnp.where(slots.target < architecture.units, 0, to_output)
+
+
+def _fit(
+    objective: Objective, growth: Growth, slots: Slots, ridge: Array, size: int, **settings: Any
+) -> tuple[Descent, Array]:
+    """Fit in the first `size` slots, and give the result and its covariance at full length."""
+    network, used, spare = growth.network, slots.first(size), len(ridge) - size
+
+    def linearise(theta: Array) -> Linearisation:
+        loss, gradient, curvature = objective.linearise(used.write(network, theta), used)
+        both = used.active & used.active[:, None]
+        return Linearisation(loss, jnp.where(used.active, gradient, 0), jnp.where(both, curvature, 0))
+
+    end = levenberg_marquardt(
+        lambda theta: objective.loss(used.write(network, theta)),
+        linearise,
+        used.read(network),
+        ridge=ridge[:size],
+        damping=jnp.minimum(growth.damping, 1),
+        **settings,
+    )
+    spread = covariance(end.curvature, ridge[:size])
+    return end._replace(theta=jnp.pad(end.theta, (0, spare)), curvature=end.loss), jnp.pad(spread, (0, spare))
+
+
+def develop(
+    objective: Objective,
+    growth: Growth,
+    *,
+    links: ArrayLike,
+    budget: ArrayLike,
+    iterations: ArrayLike,
+    sizes: tuple[int, ...],
+    ridge_range: tuple[ArrayLike, ArrayLike] = (1e-9, 10.0),
+    tolerance: ArrayLike = 0.0,
+    kinds: Callable[[Architecture, Slots], Array] = _kinds,
+    pruner: Callable[..., Network] | None = None,
+) -> Growth:
+    """Take Levenberg-Marquardt steps, re-estimate the ridge, and then grow or prune towards `links`.
+
+    Pruning may end below `links`; the next round grows that back. So a course ends with two rounds or more at
+    its budget. With `links` equal to the present count, a round only fits.
+
+    Args:
+        links: the count to move to after the fit.
+        budget: the count that the course will end on.
+        iterations: at least 1.
+        sizes: lengths of the parameter vector, rising. A fit uses the least that holds the links and biases,
+            and the last must always do. Each is compiled.
+        ridge_range: the least and the greatest ridge, as scalars or for each of `KINDS`.
+        tolerance: the fit stops at a step that gains less than this fraction.
+        kinds: gives the place in `growth.ridge` of each slot; by default, its place in `KINDS`.
+        pruner: takes the first six arguments of `prune`, in its place.
+    """
+    architecture = growth.network.architecture
+    slots = Slots.of(growth.network, sizes[-1])
+    of_kind = (kinds(architecture, slots) == jnp.arange(len(growth.ridge))[:, None]) & slots.active
+    strengths = jnp.clip(growth.ridge, *ridge_range)
+    ridge = jnp.sum(of_kind * strengths[:, None], axis=0) + ~slots.active
+
+    fits = [
+        functools.partial(
+            _fit, objective, growth, slots, ridge, size, iterations=iterations, tolerance=tolerance
+        )
+        for size in sizes
+    ]
+    end, spread = lax.switch(sum(any_run(slots.active[size]).astype(jnp.int32) for size in sizes[:-1]), fits)
+    network = slots.write(growth.network, end.theta)
+
+    # MacKay's evidence rule: the ridge is the noise variance over the variance of the determined weights.
+    determined = jnp.sum(of_kind * jnp.clip(1 - ridge * jnp.diagonal(spread), 0, 1), axis=1)
+    squares = jnp.sum(of_kind * jnp.square(end.theta), axis=1)
+    estimate = objective.noise(end.loss, determined.sum()) * determined / squares
+    strengths = jnp.clip(jnp.where(jnp.isfinite(estimate), estimate, strengths), *ridge_range)
+
+    count = network.connections
+    cut = pruner or functools.partial(prune, loss=objective.thinned().loss)
+    network = when(
+        count < links, lambda net: grow(net, objective.link_scores(net), links, growth.inputs), network
+    )
+    network = when(count > links, lambda net: cut(net, slots, spread, links, budget, growth.inputs), network)
+    damping = jnp.where(count == links, end.damping, jnp.maximum(end.damping, 1e-4))
+    return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs, determined[0])

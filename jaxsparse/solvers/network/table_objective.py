@@ -1,0 +1,180 @@
+"""Squared error and cross-entropy of a network on weighted rows, worked out in blocks of rows."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsparse.core.batching import any_run
+from jaxsparse.core.pytree import pytree, static
+from jaxsparse.models.network import Network, propagate
+from jaxsparse.solvers.network.levenberg_marquardt import Linearisation
+from jaxsparse.solvers.network.objective import Objective, Pass, Slots
+
+T = TypeVar("T")
+BLOCK = 256
+_BAND, _MOST_BANDS = 60, 4
+_Sums = tuple[Array, Array, list[Array]]
+
+
+def row_losses(outputs: Array, targets: Array, logistic: bool) -> Array:
+    """(rows,) from (outputs, rows): squared error, or twice the cross-entropy of targets that are ±1."""
+    if not logistic:
+        return jnp.square(outputs - targets).sum(0)
+    if len(outputs) == 1:
+        return 2 * jax.nn.softplus(-targets * outputs)[0]
+    return -2 * jnp.where(targets > 0, jax.nn.log_softmax(outputs, axis=0), 0).sum(0)
+
+
+def _whitened(outputs: Array, targets: Array, logistic: bool, k: Array | int) -> tuple[Array, Array]:
+    """Column k of a root L of the loss's Hessian in the outputs, and the r that makes Σ L·r its gradient."""
+    chosen = (jnp.arange(len(outputs)) == k)[:, None].astype(outputs.dtype)
+    if not logistic:
+        return jnp.broadcast_to(chosen, outputs.shape), outputs[k] - targets[k]
+    if len(outputs) == 1:
+        odds = jnp.exp(jnp.clip(-targets * outputs, -60, 60) / 2)
+        return 1 / (odds + 1 / odds), -(targets * odds)[0]
+    chance = jax.nn.softmax(outputs, axis=0)
+    root = jnp.sqrt(chance[k] + 1e-26)
+    return root * (chosen - chance), jnp.where(targets[k] > 0, -1 / root, 0)
+
+
+@pytree
+class TableObjective(Objective):
+    """Scaled rows in blocks: `inputs` is (blocks, inputs, rows), `targets` (blocks, outputs, rows).
+
+    Only the first `blocks` blocks count, and the others cost nothing. No network may use more than
+    `most_inputs` of the inputs.
+    """
+
+    inputs: Array
+    targets: Array
+    weight: Array
+    blocks: Array
+    logistic: bool = static()
+    most_inputs: int = static()
+
+    @classmethod
+    def of(cls, X: Array, targets: Array, weight: Array, logistic: bool, most_inputs: int) -> TableObjective:
+        rows, block = len(X), BLOCK
+        count = -(-rows // block)
+
+        def in_blocks(part: Array) -> Array:
+            padded = jnp.pad(part, ((0, count * block - rows), (0, 0)))
+            return padded.reshape(count, block, -1).swapaxes(1, 2)
+
+        blocks = jnp.max(jnp.where(weight > 0, jnp.arange(rows, dtype=jnp.int32), 0)) // block + 1
+        return cls(
+            in_blocks(X), in_blocks(targets), in_blocks(weight[:, None])[:, 0], blocks, logistic, most_inputs
+        )
+
+    @property
+    def observations(self) -> Array:
+        counted = jnp.arange(len(self.weight)) < self.blocks
+        return jnp.sum(self.weight * counted[:, None]) * (1 if self.logistic else self.targets.shape[1])
+
+    def noise(self, loss: Array, parameters: Array) -> Array:
+        return super().noise(self.observations if self.logistic else loss, parameters)
+
+    def gain(self, before: Array, after: Array) -> Array:
+        """Twice the rise in the log-likelihood, from one loss to another."""
+        return before - after if self.logistic else self.observations * jnp.log(before / after)
+
+    def _accumulate(self, add: Callable[[T, Array, Array, Array], T], total: T) -> T:
+        def add_block(carry: tuple[Array, T]) -> tuple[Array, T]:
+            i, total = carry
+            return i + 1, add(total, self.inputs[i], self.targets[i], self.weight[i] * (i < self.blocks))
+
+        return lax.while_loop(
+            lambda carry: any_run(carry[0] < self.blocks), add_block, (jnp.int32(0), total)
+        )[1]
+
+    def _narrowed(self, network: Network) -> tuple[Any, Network]:
+        """The inputs to read, and a network of them alone, so that the cost follows the links."""
+        architecture = network.architecture
+        if architecture.inputs <= self.most_inputs:
+            return slice(None), network
+        (columns,) = jnp.nonzero(network.used_inputs, size=self.most_inputs)
+        real = jnp.arange(self.most_inputs) < network.used_inputs.sum()
+        weights = jnp.concatenate(
+            [network.weights[columns] * real[:, None], network.weights[architecture.inputs :]]
+        )
+        narrow = dataclasses.replace(architecture, inputs=self.most_inputs)
+        return columns, dataclasses.replace(network, weights=weights, architecture=narrow)
+
+    def loss(self, network: Network) -> Array:
+        columns, narrow = self._narrowed(network)
+
+        def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
+            _, outputs = propagate(narrow.architecture, narrow.weights, narrow.bias[:, None], inputs[columns])
+            return total + weight @ row_losses(outputs, targets, self.logistic)
+
+        return self._accumulate(add, jnp.zeros((), self.weight.dtype))
+
+    def thinned(self) -> TableObjective:
+        """One block, of rows at even steps of the summed weight: so a weight still counts as repeats."""
+        summed = jnp.cumsum(self.weight * (jnp.arange(len(self.weight)) < self.blocks)[:, None])
+        share = jnp.full(BLOCK, summed[-1] / BLOCK)
+        marks = share * (jnp.arange(BLOCK, dtype=share.dtype) + 0.5)
+        block, row = jnp.divmod(jnp.searchsorted(summed, marks, side="right"), BLOCK)
+        inputs, targets = (part[block, :, row].T[None] for part in (self.inputs, self.targets))
+        return dataclasses.replace(
+            self, inputs=inputs, targets=targets, weight=share[None], blocks=jnp.int32(1)
+        )
+
+    def linearise(self, network: Network, slots: Slots) -> Linearisation:
+        size, dtype = len(slots.active), self.weight.dtype
+        # JᵀJ is symmetric, so each band of its rows is worked out only as far as the diagonal.
+        edges = np.linspace(0, size, min(max(size // _BAND, 1), _MOST_BANDS) + 1)
+        bands = list(itertools.pairwise([*(8 * round(edge / 8) for edge in edges[:-1]), size]))
+        columns, narrow = self._narrowed(network)
+        if narrow is not network:
+            used, first = network.used_inputs, network.architecture.inputs
+            places = jnp.cumsum(used, dtype=jnp.int32)[jnp.minimum(slots.source, first - 1)] - 1
+            source = jnp.where(slots.source < first, places.clip(0), slots.source - first + self.most_inputs)
+            slots = slots._replace(source=source)
+
+        def add(total: _Sums, inputs: Array, targets: Array, weight: Array) -> _Sums:
+            forward, root = Pass.of(narrow, inputs[columns]), jnp.sqrt(weight)
+
+            def add_output(k: Array | int, total: _Sums) -> _Sums:
+                direction, residual = _whitened(forward.outputs, targets, self.logistic, k)
+                jacobian = forward.jacobian(slots, root * direction)
+                products = [jacobian[start:stop] @ jacobian[:stop].T for start, stop in bands]
+                return (
+                    total[0],
+                    total[1] + jacobian @ (root * residual),
+                    list(map(jnp.add, total[2], products)),
+                )
+
+            total = total[0] + weight @ row_losses(forward.outputs, targets, self.logistic), *total[1:]
+            if len(targets) == 1:
+                return add_output(0, total)
+            total = lax.fori_loop(0, len(targets), add_output, total)
+            return total
+
+        blank = [jnp.zeros((stop - start, stop), dtype) for start, stop in bands]
+        loss, gradient, parts = self._accumulate(add, (jnp.zeros((), dtype), jnp.zeros(size, dtype), blank))
+        lower = jnp.concatenate([jnp.pad(part, ((0, 0), (0, size - part.shape[1]))) for part in parts])
+        return Linearisation(loss, gradient, lower)
+
+    def link_scores(self, network: Network) -> Array:
+        """Each link's gradient, over its standard error."""
+
+        def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
+            forward = Pass.of(network, inputs)
+            slope = jax.grad(lambda outputs: row_losses(outputs, targets, self.logistic).sum())(
+                forward.outputs
+            )
+            source, drive = forward.activity[:-1], forward.back(slope)
+            return total + jnp.stack([source @ (weight * drive).T, source**2 @ (weight * drive**2).T])
+
+        gradient, spread = self._accumulate(add, jnp.zeros((2, *network.weights.shape), self.weight.dtype))
+        return jnp.where(spread > 0, jnp.abs(gradient) * lax.rsqrt(spread), 0)

@@ -1,0 +1,1 @@
+"""The rules of both papers, as printed."""
