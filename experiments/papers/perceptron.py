@@ -13,7 +13,7 @@ from experiments.papers.scale import Scale
 from experiments.papers.seeds import by_seed
 from jaxsparse.datasets import plane, random_coefficients, random_plane
 from jaxsparse.plots.canvas import BLUE, COLOURS, ORANGE, new_figure
-from jaxsparse.run.fit import Run
+from jaxsparse.run.loop import Run
 from jaxsparse.solvers.base import Solver
 
 PRINTED, NEW_WEIGHTS, STATIC, DEFAULT = (

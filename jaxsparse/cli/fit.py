@@ -1,5 +1,6 @@
 """`jaxsparse fit`."""
 
+import math
 from typing import Annotated, Any
 
 from typer import Option
@@ -7,7 +8,7 @@ from typer import Option
 import jaxsparse as js
 from jaxsparse.cli import options
 from jaxsparse.cli.files import check_outputs
-from jaxsparse.cli.terminal import note, print_json, progress_bar, say
+from jaxsparse.cli.terminal import note, print_json, say
 
 # Held-out rows to score on, where each further fit is cheap and where it is dear.
 _ENOUGH_IF_CHEAP, _ENOUGH_IF_DEAR = 1000, 100
@@ -32,6 +33,9 @@ def fit(
     text: options.Text = None,
     keep: options.Keep = None,
     balanced: options.Balanced = False,
+    group: options.Group = None,
+    time: options.Time = None,
+    shuffle: options.Shuffle = False,
     folds: Annotated[int | None, Option(min=2, metavar="N", help="Score by full cross-validation.")] = None,
     seed: options.Seed = 0,
 ) -> None:
@@ -44,22 +48,24 @@ def fit(
     check_outputs([out], [data])
     from jaxsparse.cli.problem import load_problem
 
-    problem = load_problem(read, data, example, target, task, inputs=inputs, drop=drop, text=text, keep=keep)
+    columns = {"inputs": inputs, "drop": drop, "text": text, "keep": keep}
+    problem = load_problem(
+        read, data, example, target, task, **columns, group=group, time=time, shuffle=shuffle
+    )
     from jaxsparse.cli import holdout, summary
+    from jaxsparse.run.progress import progress_bar
 
     is_cheap = hidden is None and isinstance(budgets, int)
-    held = holdout.held_out_rows(problem, seed, folds, _ENOUGH_IF_CHEAP if is_cheap else _ENOUGH_IF_DEAR)
+    held = holdout.scoring_folds(problem, seed, folds, _ENOUGH_IF_CHEAP if is_cheap else _ENOUGH_IF_DEAR)
     labels = (f"Fit {number + 1} of {len(held) + 1}" for number in range(len(held) + 1))
 
     def train(estimator: Any, weight: Any = None) -> Any:
-        with progress_bar(next(labels)) as progress:
-            # A single linear fit is over at once, and compiles sooner in one piece.
-            return estimator.fit(
-                problem.inputs, problem.target.values, weight, progress=None if is_cheap else progress
-            )
+        # A single linear fit is over at once, and compiles sooner in one piece.
+        with progress_bar(next(labels), not is_cheap) as progress:
+            given = {**problem.dependence, "progress": progress, "file_columns": problem.columns}
+            return estimator.fit(problem.inputs, problem.y, weight, **given)
 
     fitted = train(problem.estimator(budgets, hidden, balanced, seed))
-    fitted.table_ = {"target": problem.target.name, "columns": problem.columns}
     filled = summary.note_filled(fitted, problem.inputs)
     if not isinstance(budgets, int):
         note(f"Validation chose budget {fitted.budget_}: the smallest within one standard error of the best.")
@@ -69,18 +75,25 @@ def fit(
         note(f"Saved the model as {out}.")
     if as_json:
         table = {"target": problem.target.name, "task": problem.task, "rows": len(problem.inputs)}
+        table |= {"group": problem.group, "time": problem.time}
         gaps = {"dropped_rows": (~problem.target.present).sum(), "filled": filled}
         print_json({**summary.model_facts(fitted), **table, **scores, **gaps})
     else:
         summary.print_model(fitted)
         say()
-        say(_score_line(scores, len(problem.inputs)))
+        say(_score_line(scores, len(problem.inputs), problem.group, problem.time))
 
 
-def _score_line(scores: dict[str, Any], rows: int) -> str:
+def _score_line(scores: dict[str, Any], rows: int, group: str | None, time: str | None) -> str:
+    def figure(name: str, digits: str, error_digits: str) -> str:
+        error = scores[f"{name}_sem"]
+        return f"{scores[name]:{digits}}" + ("" if math.isnan(error) else f" ± {error:{error_digits}}")
+
     if scores["metric"] == "rmse":
-        result = f"RMSE {scores['score']:.4g} (the mean alone: {scores['baseline']:.4g})"
+        result = f"RMSE {figure('score', '.4g', '.3g')} (the mean alone: {scores['baseline']:.4g})"
     else:
-        auc = "" if scores.get("auc") is None else f", AUC {scores['auc']:.3f}"
-        result = f"accuracy {scores['score']:.3f}{auc} (the largest class alone: {scores['baseline']:.3f})"
-    return f"Held-out {result}, on {scores['held_out_rows']:,} of {rows:,} rows."
+        auc = "" if scores.get("auc") is None else f", AUC {figure('auc', '.3f', '.3f')}"
+        result = f"accuracy {figure('score', '.3f', '.3f')}{auc}"
+        result += f" (the largest class alone: {scores['baseline']:.3f})"
+    which = f", new in {group!r}" * (group is not None) + f", later in {time!r}" * (time is not None)
+    return f"Held-out {result}, on {scores['held_out_rows']:,} of {rows:,} rows{which}."

@@ -3,59 +3,99 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.base import clone
-from sklearn.metrics import roc_auc_score
 
 from jaxsparse.cli.problem import Problem
-from jaxsparse.run.folds import make_folds
+from jaxsparse.core.keys import key_from
+from jaxsparse.run.folds import Splitting, blocks, enough_of
 
 _FOLDS = 5
+# Errors that are close in time are alike, so each of these stretches counts as one observation.
+_STRETCHES = 10
 
 
-def held_out_rows(problem: Problem, seed: int, folds: int | None, enough: int) -> list[np.ndarray]:
-    """Shuffled, stratified folds: all of `folds`, or by default as many fifths as hold `enough` rows."""
-    codes = np.unique(problem.target.values, return_inverse=True)[1]
+def scoring_folds(problem: Problem, seed: int, count: int | None, enough: int) -> np.ndarray:
+    """(folds, 2, rows) of bool: all of `count` folds, or by default as many as hold `enough` rows out."""
+    codes, is_classes = np.unique(problem.target.values, return_inverse=True)[1], problem.target.is_classes
     # A class of one row stays in training, where it could otherwise vanish.
-    free = np.bincount(codes)[codes] > 1 if problem.target.is_classes else np.ones(len(codes), bool)
+    free = np.ones(len(codes), bool)
+    if is_classes and problem.groups is None and problem.times is None:
+        free = np.bincount(codes)[codes] > 1
     if len(codes) < 3 or not free.any():
         raise ValueError(f"{len(codes)} rows are too few to train on some and score on others")
-    count = folds or min(_FOLDS, int(free.sum()))
-    held = make_folds(count, codes, free, problem.target.is_classes, jax.random.key(seed))[:, 1] > 0
-    return list(held if folds else held[: np.searchsorted(held.sum(1).cumsum(), enough) + 1])
+    splitting = Splitting(count or _FOLDS, None, None, codes if is_classes else None, **problem.dependence)
+    folds = splitting.folds(free, key_from(seed), at_most=count is None) > 0
+    if is_classes:
+        folds = folds[[np.ptp(codes[training]) > 0 for training in folds[:, 0]]]
+    if not len(folds):
+        raise ValueError("every fold would train on one class only; --shuffle deals the rows one by one")
+    if count:
+        return folds
+    # A fit to the first few rows of a series says little of one to all of it.
+    sizes = folds[:, 0].sum(1)
+    return enough_of(folds[2 * sizes > sizes.max()], enough)
 
 
 def held_out_scores(
-    estimator: Any, problem: Problem, folds: list[np.ndarray], train: Callable[..., Any]
+    estimator: Any, problem: Problem, folds: np.ndarray, train: Callable[..., Any]
 ) -> dict[str, Any]:
-    """Refit without each fold, and score the pooled predictions beside those of a constant.
+    """Repeat the whole fit in each fold, and score the pooled predictions beside those of a constant.
 
-    A fold is rows of weight 0, so these fits have the shapes, and the compiled code, of the fit on all rows.
+    Other rows have the weight 0, so these fits have the shapes, and the compiled code, of the fit on all.
     """
     y, is_classes = problem.target.values, problem.target.is_classes
+    is_binary = is_classes and len(estimator.classes_) == 2
     predicted, margins, constant = [], [], []
-    for held in folds:
-        fitted, rows = train(clone(estimator), ~held), problem.inputs[held]
+    for training, held in folds:
+        fitted, rows = train(clone(estimator), training), problem.inputs[held]
         predicted.append(fitted.predict(rows))
-        if is_classes:
-            labels, counts = np.unique(y[~held], return_counts=True)
+        if is_binary:
             margins.append(fitted.decision_function(rows))
-        constant.append(np.repeat(labels[[counts.argmax()]] if is_classes else y[~held].mean(), held.sum()))
-    truth = np.concatenate([y[held] for held in folds])
+        labels, counts = np.unique(y[training], return_counts=True)
+        constant.append(
+            np.repeat(labels[[counts.argmax()]] if is_classes else y[training].mean(), held.sum())
+        )
+    scored = np.nonzero(folds[:, 1])[1]
+    truth, cluster = y[scored], _clusters(problem, scored)
 
-    def score(guesses: list[np.ndarray]) -> float:
+    def score(guesses: list[np.ndarray]) -> tuple[float, float]:
         guess = np.concatenate(guesses)
-        return float(np.mean(guess == truth) if is_classes else np.sqrt(np.mean((guess - truth) ** 2)))
+        values = guess == truth if is_classes else (guess - truth) ** 2
+        mean, error = float(values.mean()), _standard_error(values - values.mean(), cluster)
+        return (mean, error) if is_classes or not mean else (mean**0.5, error / (2 * mean**0.5))
 
-    scores: dict[str, Any] = {
-        "metric": "accuracy" if is_classes else "rmse",
-        "score": score(predicted),
-        "baseline": score(constant),
-        "held_out_rows": len(truth),
-    }
-    if is_classes and len(estimator.classes_) == 2:
+    scores: dict[str, Any] = {"metric": "accuracy" if is_classes else "rmse"}
+    scores["score"], scores["score_sem"] = score(predicted)
+    scores |= {"baseline": score(constant)[0], "held_out_rows": len(truth)}
+    if is_binary:
         positive = truth == estimator.classes_[1]
-        both = positive.any() and not positive.all()
-        scores["auc"] = float(roc_auc_score(positive, np.concatenate(margins))) if both else None
+        scores["auc"], scores["auc_sem"] = _auc(positive, np.concatenate(margins), cluster)
     return scores
+
+
+def _clusters(problem: Problem, rows: np.ndarray) -> np.ndarray:
+    """For each of these rows, which independent observation it is part of."""
+    if problem.times is None:
+        return rows if problem.groups is None else problem.groups[rows]
+    times, rank = np.unique(problem.times[rows], return_inverse=True)
+    return blocks(len(times), _STRETCHES)[rank] if len(times) > 1 else rows
+
+
+def _standard_error(influence: np.ndarray, cluster: np.ndarray) -> float:
+    """Of an estimate that is off by the mean of `influence`, whose clusters are independent."""
+    sums = np.bincount(np.unique(cluster, return_inverse=True)[1], influence)
+    return float(np.sqrt(len(sums) * sums.var(ddof=1)) / len(influence)) if len(sums) > 1 else np.nan
+
+
+def _auc(positive: np.ndarray, margins: np.ndarray, cluster: np.ndarray) -> tuple[float | None, float | None]:
+    """The area under the ROC curve, with DeLong's standard error; None without both classes."""
+    if positive.all() or not positive.any():
+        return None, None
+    ranks, influence, area = rankdata(margins), np.zeros(len(margins)), 0.0
+    for rows, sign in ((~positive, -1), (positive, 1)):
+        share_below = (ranks[rows] - rankdata(margins[rows])) / np.sum(~rows)
+        area = float(share_below.mean())
+        influence[rows] = sign * (share_below - area) / rows.mean()
+    return area, _standard_error(influence, cluster)

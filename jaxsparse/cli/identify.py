@@ -12,7 +12,7 @@ from typer import Argument, Option
 import jaxsparse as js
 from jaxsparse.cli import options
 from jaxsparse.cli.files import check_outputs
-from jaxsparse.cli.terminal import note, print_json, print_table, progress_bar, say
+from jaxsparse.cli.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from jaxsparse.estimators.recordings import Recordings
@@ -22,7 +22,7 @@ Residuals = Annotated[
     Path | None, Option(metavar="PNG", help="Draw the residuals' correlations in this file.")
 ]
 
-_HELD_OUT = 0.2
+_PARTS = 5
 _LAGS = (
     "N for 1 to N, or as in 0:4 or 1,3. Repeat it to give each channel its own. By default, validation picks."
 )
@@ -78,7 +78,7 @@ def identify(
     )
     check_outputs([out, plot, residuals], [*data, *(test or ())])
     from jaxsparse.cli import dynamics
-    from jaxsparse.estimators.arx import fit_arx, to_record
+    from jaxsparse.run.progress import progress_bar
 
     asked = [name for option in (*(inputs or ()), *outputs) for name in option.split(",")]
     tables = [read(path, asked) for path in data]
@@ -91,17 +91,16 @@ def identify(
         note(f"Rows with a missing value: {gaps:,}. Each gap splits its recording.")
 
     with progress_bar("Fit" if test else "Fit 1 of 2") as progress:
-        fitted = estimator.fit(*_frames(train, names), progress=progress)
-    arx = fit_arx(train.u, train.y, fitted.model_.lags)
-    fitted.table_ = {"columns": list(tables[0].names), "arx": to_record(arx)}
+        fitted = estimator.fit(*_frames(train, names), progress=progress, file_columns=tables[0].names)
     if out is not None:
         js.save(fitted, out)
         note(f"Saved the model as {out}.")
-    model, arx, scored = (fitted.model_, arx, tested) if tested else _without_the_end(fitted, train)
-    simulated = dynamics.free_run(model, scored, "the model")
-    shown = scored.without_starts(fitted.max_lag_)
+    judged, scored = (fitted, tested) if tested else _without_the_end(fitted, train)
+    assert judged.arx_ is not None
+    simulated = dynamics.free_run(judged.model_, scored, "the model")
+    shown = scored.without_starts(judged.max_lag_)
     ours = dynamics.scores(shown.y, simulated)
-    linear = dynamics.scores(shown.y, dynamics.free_run(arx, scored, "the linear ARX model"))
+    linear = dynamics.scores(shown.y, dynamics.free_run(judged.arx_, scored, "the linear ARX model"))
     dynamics.draw(plot, residuals, shown, simulated, names)
 
     facts = _facts(fitted, dynamics.kept_lags(fitted.model_, names[1], names[0]))
@@ -162,29 +161,22 @@ def _frames(data: Recordings, names: tuple[list[str], list[str]]) -> tuple[Any, 
     return pd.DataFrame(data.u, columns=names[0]), pd.DataFrame(data.y, columns=names[1]).squeeze("columns")
 
 
-def _without_the_end(fitted: Any, data: Recordings) -> tuple[Any, Any, Recordings]:
-    """Our model and the linear one, fitted again without the last samples; and those samples."""
+def _without_the_end(fitted: Any, data: Recordings) -> tuple[Any, Recordings]:
+    """The whole fit again, with its choice of lags and budget, without the last fifth; and that fifth."""
     import numpy as np
     from sklearn.base import clone
 
-    from jaxsparse.estimators.arx import fit_arx
+    from jaxsparse.run.folds import blocks
+    from jaxsparse.run.progress import progress_bar
 
-    lags = fitted.model_.lags
-    rows = data.rows(lags.max_lag)
-    first = rows[round(len(rows) * (1 - _HELD_OUT))]
-    settings = {
-        "output_lags": lags.outputs,
-        "input_lags": lags.inputs,
-        "dead_time": 0,
-        "budget": fitted.budget_,
-    }
+    rows = data.rows(fitted.max_lag_)
+    first = rows[blocks(len(rows), _PARTS).argmax()]
     with progress_bar("Fit 2 of 2") as progress:
         # Weights of 0 keep the shapes, and with them the compiled code.
-        weight = np.arange(len(data.y)) < first
-        second = clone(fitted).set_params(**settings).fit(data.u, data.y, weight, progress=progress)
-    start = first - lags.max_lag
-    end = dataclasses.replace(data, u=data.u[start:], y=data.y[start:], joins=data.joins[:0])
-    return second.model_, fit_arx(data.u[:first], data.y[:first], lags), end
+        y = data.y[:, 0] if data.y.shape[1] == 1 else data.y
+        second = clone(fitted).fit(data.u, y, np.arange(len(y)) < first, progress=progress)
+    start = max(first - second.max_lag_, 0)
+    return second, dataclasses.replace(data, u=data.u[start:], y=data.y[start:], joins=data.joins[:0])
 
 
 def _facts(fitted: Any, lags: dict[str, tuple[int, ...]]) -> dict[str, Any]:

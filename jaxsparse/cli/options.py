@@ -63,6 +63,16 @@ Drop = Annotated[list[str] | None, _columns("--drop", "Leave these columns out."
 Text = Annotated[list[str] | None, _columns("--text", "Take these columns as categories.")]
 Keep = Annotated[list[str] | None, _columns("--keep", "A linear model must keep these; they count.")]
 Balanced = Annotated[bool, Option("--balanced", help="Give each class the same weight.")]
+Group = Annotated[
+    str | None, Option("--group", metavar="COL", help="Rows that share this column's value stay in one fold.")
+]
+Time = Annotated[
+    str | None, Option("--time", metavar="COL", help="Each fold is scored on rows later than it trains on.")
+]
+Shuffle = Annotated[
+    bool,
+    Option("--shuffle", help="Deal the rows into folds one by one, whatever identifier or date they have."),
+]
 
 _READING: dict[str, tuple[Any, Any]] = {
     "encoding": (str, Option(metavar="NAME", help="The text's encoding, such as cp1251.")),

@@ -57,9 +57,9 @@ def _inputs(fitted: Any, table: Table) -> Any:
         note("The model has no column names, so the columns are taken in their order.")
         return table.numbers(table.names, gaps=getattr(fitted, "missing", None) == "median")
     if not table.has_header:
-        trained = getattr(fitted, "table_", {"columns": columns, "target": None})
-        without_target = [name for name in trained["columns"] if name != trained["target"]]
-        table = named_like(table, [trained["columns"], without_target, columns])
+        trained = fitted.file_columns_ or columns
+        without_target = [name for name in trained if name != fitted.target_name_]
+        table = named_like(table, [trained, without_target, columns])
     levels = coding.levels if coding else [None] * len(columns)
     frame = model_frame(table, columns, fitted.used_columns_, levels, gaps=fitted.missing == "median")
     note_filled(fitted, frame)

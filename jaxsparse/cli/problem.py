@@ -10,6 +10,8 @@ import jaxsparse as js
 from jaxsparse.cli.options import Example, Reader, Task, parse_hidden
 from jaxsparse.cli.terminal import note
 from jaxsparse.io.tables import Reading, Table
+from jaxsparse.io.tables.dates import is_in_order, read_times
+from jaxsparse.io.tables.dependence import read_groups, repeating_identifier, rising_date
 from jaxsparse.io.tables.inputs import input_frame
 from jaxsparse.io.tables.names import counted, listed
 from jaxsparse.io.tables.reader import parse_table
@@ -17,12 +19,28 @@ from jaxsparse.io.tables.target import Target, read_target
 
 
 class Problem(NamedTuple):
-    """`inputs` holds the rows that have a target; `columns` names all the columns of the file."""
+    """`inputs` holds the rows that have a target; `columns` names all the columns of the file.
+
+    `group` and `time` name the columns that shape the folds, and `groups` and `times` hold their values.
+    """
 
     inputs: pd.DataFrame
     target: Target
     columns: list[str]
     keep: list[str]
+    group: str | None
+    time: str | None
+    groups: np.ndarray | None
+    times: np.ndarray | None
+
+    @property
+    def y(self) -> pd.Series:
+        return pd.Series(self.target.values, name=self.target.name, dtype=self.target.values.dtype)
+
+    @property
+    def dependence(self) -> dict[str, Any]:
+        """The keywords that keep folds honest, for `fit`, `sweep` and `Splitting`."""
+        return {"groups": self.groups, "times": self.times}
 
     @property
     def task(self) -> Task:
@@ -55,6 +73,9 @@ def load_problem(
     drop: list[str] | None,
     text: list[str] | None,
     keep: list[str] | None,
+    group: str | None,
+    time: str | None,
+    shuffle: bool,
 ) -> Problem:
     """Read the table, and say what was made of it."""
     if example is not None and data is None:
@@ -75,10 +96,20 @@ def load_problem(
         raise ValueError(f"{listed(clash)} cannot be both kept and dropped")
     classes = (name in texts or None) if task is None else task == Task.CLASSES
     wanted = {*chosen, *kept}
-    offered = (wanted if chosen else set(table.names)) - {name, *dropped}
     found = read_target(table, name, classes)
+    group, time = _dependence(table, name, {*wanted, *texts}, group, time, shuffle)
+    offered = (wanted if chosen else set(table.names) - ({group} - wanted)) - {name, *dropped}
     frame = input_frame(table, [one for one in table.names if one in offered], text=texts, wanted=wanted)
-    problem = Problem(frame if found.present.all() else frame[found.present], found, list(table.names), kept)
+    problem = Problem(
+        frame if found.present.all() else frame[found.present],
+        found,
+        list(table.names),
+        kept,
+        group,
+        time,
+        None if group is None else read_groups(table, group)[found.present],
+        None if time is None else _times(table, time, found.present),
+    )
     _note_task(problem, task is None)
     return problem
 
@@ -87,6 +118,40 @@ def find_columns(table: Table, given: Iterable[str] | None) -> list[str]:
     """The columns of an option that may be repeated, and may list names between commas."""
     names = [name for one in given or () for name in ([one] if table.match(one) else one.split(","))]
     return [table.find(name) for name in names]
+
+
+def _dependence(
+    table: Table, target: str, inputs: set[str], group: str | None, time: str | None, shuffle: bool
+) -> tuple[str | None, str | None]:
+    """The columns of groups and of times: those named, or else one that the table suggests."""
+    if group is not None or time is not None:
+        if shuffle:
+            raise ValueError("--shuffle deals the rows one by one, so it does not go with --group or --time")
+        group, time = (None if given is None else table.find(given) for given in (group, time))
+        if target in (group, time):
+            raise ValueError(f"{target!r} is the target, so it cannot shape the folds too")
+        return group, time
+    if shuffle:
+        return None, None
+    others, advice = (
+        [name for name in table.names if name != target],
+        "--group, --time or --shuffle overrides",
+    )
+    if group := repeating_identifier(table, [name for name in others if name not in inputs]):
+        note(f"{group!r} is an identifier that repeats, so rows that share it stay in one fold ({advice}).")
+    elif time := rising_date(table, others):
+        note(f"The rows are in the order of {time!r}, so each fold is scored on later rows ({advice}).")
+    return group, time
+
+
+def _times(table: Table, name: str, present: np.ndarray) -> np.ndarray:
+    times = read_times(table, name)
+    if is_in_order(times):
+        # In a sorted file, a row with no date has that of the row above.
+        times = pd.Series(times).ffill().bfill().to_numpy()
+    if (missing := np.isnan(times) & present).any():
+        raise ValueError(f"{table.source}, row {table.rows[missing.argmax()]}: the time {name!r} is missing")
+    return np.asarray(times[present])
 
 
 def _example_table(example: Example) -> Table:

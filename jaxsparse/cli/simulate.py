@@ -41,14 +41,15 @@ def simulate(
     import numpy as np
 
     from jaxsparse.cli import dynamics
-    from jaxsparse.estimators.arx import from_record
     from jaxsparse.estimators.recordings import Recordings
     from jaxsparse.models.lags import channel_names
 
-    narx, saved = getattr(fitted, "model_", fitted), getattr(fitted, "table_", {})
+    narx, arx = getattr(fitted, "model_", fitted), getattr(fitted, "arx_", None)
     inputs = list(getattr(fitted, "input_names_", channel_names("u", len(narx.lags.inputs))))
     outputs = list(getattr(fitted, "output_names_", channel_names("y", len(narx.lags.outputs))))
-    table = _named(read(data, inputs + outputs), inputs, outputs, saved)
+    table = _named(
+        read(data, inputs + outputs), inputs, outputs, getattr(fitted, "file_columns_", None) or []
+    )
     u, y = _columns(table, inputs, narx.used_inputs), _columns(table, outputs, [False] * len(outputs))
     # An input that the model does not read may be absent, or have gaps.
     started = Recordings.read(np.where(narx.used_inputs, u, np.nan_to_num(u)), _starts(narx, y, initial))
@@ -63,8 +64,7 @@ def simulate(
     note(dynamics.lags_line(dynamics.kept_lags(narx, outputs, inputs)))
     if (~np.isnan(compared.y)).any(0).all():
         linear = None
-        if "arx" in saved and not np.isnan(u[rows]).any():
-            arx = from_record(saved["arx"], narx.lags)
+        if arx is not None and not np.isnan(u[rows]).any():
             linear = dynamics.scores(compared.y, dynamics.free_run(arx, started, "the linear ARX model"))
         for line in dynamics.score_lines(outputs, dynamics.scores(compared.y, simulated), linear):
             note(f"Free run, {line}")
@@ -74,14 +74,14 @@ def simulate(
     write_columns(out, outputs, list(simulated.T))
 
 
-def _named(table: Table, inputs: list[str], outputs: list[str], saved: dict[str, Any]) -> Table:
+def _named(table: Table, inputs: list[str], outputs: list[str], trained: list[str]) -> Table:
     """A table without names takes those of training."""
     from jaxsparse.io.tables.matching import named_like
     from jaxsparse.io.tables.names import listed
 
     if table.has_header:
         return table
-    named = named_like(table, [saved.get("columns", ()), inputs + outputs, inputs])
+    named = named_like(table, [trained, inputs + outputs, inputs])
     note(f"{table.source} has no header, so its columns are taken as {listed(named.names)}.")
     return named
 

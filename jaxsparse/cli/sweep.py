@@ -42,6 +42,9 @@ def sweep(
     text: options.Text = None,
     keep: options.Keep = None,
     balanced: options.Balanced = False,
+    group: options.Group = None,
+    time: options.Time = None,
+    shuffle: options.Shuffle = False,
     seed: options.Seed = 0,
 ) -> None:
     """Show the error against the budget, and the inputs chosen.
@@ -52,14 +55,19 @@ def sweep(
     check_outputs([out, plot], [data])
     from jaxsparse.cli.problem import load_problem
 
-    problem = load_problem(read, data, example, target, task, inputs=inputs, drop=drop, text=text, keep=keep)
+    columns = {"inputs": inputs, "drop": drop, "text": text, "keep": keep}
+    problem = load_problem(
+        read, data, example, target, task, **columns, group=group, time=time, shuffle=shuffle
+    )
     from jaxsparse.cli.summary import note_filled
-    from jaxsparse.estimators.budgets import choose_budget
+    from jaxsparse.run.validation import best_and_chosen
 
     estimator = problem.estimator(budgets, hidden, balanced, seed, folds)
-    runs = estimator.sweep(problem.inputs, problem.target.values, seeds=seeds, checkpoint=checkpoint)
+    runs = estimator.sweep(
+        problem.inputs, problem.y, seeds=seeds, checkpoint=checkpoint, **problem.dependence
+    )
     note_filled(estimator, problem.inputs)
-    chosen, _ = choose_budget([[setting["budget"] for setting in runs.settings]], lambda _: runs.summary())
+    _, chosen = best_and_chosen(runs.summary())
     curve = _curve(runs, problem.target.is_classes)
     shares = _shares(runs, chosen, estimator.coding_)
     metric = "accuracy" if problem.target.is_classes else "RMSE"
@@ -71,6 +79,8 @@ def sweep(
             "inputs": inputs,
             "rows": len(problem.inputs),
             "metric": metric.lower(),
+            "group": problem.group,
+            "time": problem.time,
         }
         print_json({**facts, **best, "curve": curve, "selection_frequency": shares})
     else:
@@ -84,13 +94,19 @@ def sweep(
 
 def _curve(runs: Sweep, is_classes: bool) -> list[dict[str, Any]]:
     """For each budget: the held-out accuracy or RMSE with its spread, and the loss that ranks it."""
-    table = runs.table()
-    scores = (1 - table["validation_error"] if is_classes else table["validation_loss"] ** 0.5).groupby(
-        table["budget"]
-    )
-    summary = runs.summary().set_index("budget").assign(score=scores.mean(), score_std=scores.std())
-    columns = ["score", "score_std", "validation_loss", "validation_loss_sem", "failed"]
-    points: list[dict[str, Any]] = summary[columns].reset_index().to_dict("records")
+    table, summary = runs.table(), runs.summary()
+    scores = 1 - table["validation_error"] if is_classes else table["validation_loss"] ** 0.5
+    summary = summary.assign(**runs.means(score=scores))
+    columns = [
+        "budget",
+        "score",
+        "score_std",
+        "score_sem",
+        "validation_loss",
+        "validation_loss_sem",
+        "failed",
+    ]
+    points: list[dict[str, Any]] = summary[columns].to_dict("records")
     return points
 
 
@@ -114,9 +130,9 @@ def _print(curve: list[dict[str, Any]], chosen: int, shares: dict[str, float], m
         ]
         return ", ".join(filter(None, remarks))
 
-    figures = ("score", "score_std", "validation_loss", "validation_loss_sem")
+    figures = ("score", "score_sem", "validation_loss", "validation_loss_sem")
     rows = [(point["budget"], *(f"{point[name]:#.4g}" for name in figures), remark(point)) for point in curve]
-    print_table(["budget", metric, "std. dev.", "loss", "std. error", ""], rows, left=(5,))
+    print_table(["budget", metric, "std. error", "loss", "std. error", ""], rows, left=(5,))
     say()
     say(f"Budget {chosen} is the smallest whose held-out loss is within one standard error of the best.")
     if len(curve) > 1 and chosen == curve[-1]["budget"]:

@@ -1,14 +1,11 @@
 """Results on standard output; notes and progress on standard error. Users' text is never taken as markup."""
 
-import contextlib
 import json
 import math
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-
-from jaxsparse.run import progress
 
 # The overrides and isolates that reorder a line on screen.
 _REORDERING = {*map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A))}
@@ -68,8 +65,3 @@ def print_table(
     for row in rows:
         table.add_row(*(Text(f"{cell:.5g}" if isinstance(cell, float) else plain(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
-
-
-def progress_bar(label: str) -> contextlib.AbstractContextManager[Callable[[int, int], None] | None]:
-    """A callback that draws a bar; None where there is no terminal, so that training runs in one piece."""
-    return progress.progress_bar(label) if sys.stderr.isatty() else contextlib.nullcontext()

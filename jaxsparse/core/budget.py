@@ -1,5 +1,6 @@
 """Checks and array sizes for a budget, which may be traced."""
 
+from numbers import Integral
 from typing import Any
 
 import jax.numpy as jnp
@@ -21,6 +22,12 @@ def check_budget(budget: Any, most: float = np.inf, *, least: int = 0, of: str =
         raise ValueError(f"budget {budget} {problem}: the minimum is {least}")
     if (value > most).any():
         raise ValueError(f"budget {budget} is too large: the maximum is {most}, the number of {of}")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """The same for a setting that is never traced."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
 def budget_fits(budget: Any, most: Any, *, least: Any = 0) -> Array:

@@ -92,9 +92,3 @@ def check_labels(data: Data, classes: int) -> None:
         "classes. Label two classes ±1 or 0/1; label more 0…C−1 and pass classes=C; "
         "for regression pass loss='squared'"
     )
-
-
-def signs(y: Array, classes: int) -> Array:
-    """Labels as ±1: one column for two classes, and one for each class against the rest for more."""
-    member = (y > 0)[:, None] if classes == 2 else y[:, None] == jnp.arange(classes, dtype=y.dtype)
-    return jnp.where(member, 1, -1).astype(y.dtype)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 T = TypeVar("T")
@@ -52,3 +53,15 @@ def select(condition: Array, chosen: T, other: T) -> T:
 def is_traced(*trees: Any) -> bool:
     """Whether any value is unknown until compiled code runs."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def on_host(tree: T) -> T:
+    """A copy with NumPy arrays, and its floats in float64."""
+    copy: T = jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), tree)
+    return copy
+
+
+def entry(stack: T, index: Any) -> T:
+    """One of a stack of pytrees, or a slice of them."""
+    picked: T = jax.tree.map(lambda leaf: leaf[index, ...], stack)
+    return picked

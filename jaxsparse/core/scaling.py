@@ -15,6 +15,13 @@ def namespace(*arrays: Any) -> Any:
     return np if all(isinstance(array, np.ndarray | np.generic) for array in arrays) else jnp
 
 
+def take(array: Any, index: Any, axis: int = -1, blank: Any = 0) -> Any:
+    """The entries at `index` along an axis, counted from the end, with `blank` where the index is −1."""
+    xp = namespace(array, index)
+    present = (index >= 0).reshape(-1, *[1] * (-1 - axis))
+    return xp.where(present, xp.take(array, index, axis), xp.asarray(blank, array.dtype))
+
+
 @pytree
 class Scaling:
     """The map `(x - mean) / scale`, by column."""
@@ -44,6 +51,15 @@ class Scaling:
     def undo(self, scaled: Any) -> Any:
         return scaled * self.scale + self.mean
 
+    @property
+    def inverse(self) -> Scaling:
+        """The scaling whose `apply` is this one's `undo`."""
+        return Scaling(-self.mean / self.scale, 1 / self.scale)
+
     def after(self, first: Scaling) -> Scaling:
         """The one scaling that applies `first` and then this one."""
         return Scaling(first.undo(self.mean), first.scale * self.scale)
+
+    def take(self, columns: Any) -> Scaling:
+        """The scaling of these columns; the identity where a column is −1."""
+        return Scaling(take(self.mean, columns), take(self.scale, columns, blank=1))

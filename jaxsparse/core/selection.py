@@ -1,4 +1,4 @@
-"""The highest scores over several arrays, found by counting: no sort, and no copy into one array."""
+"""Masks of the highest scores, in one array or over several."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,8 +6,21 @@ from collections.abc import Callable, Sequence
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxsparse.core import xla
 
 _LOWEST, _HIGHEST = np.int32(-1), np.int32(2**31 - 1)
+
+
+def top_mask(scores: Array, count: ArrayLike, most: int | None = None) -> Array:
+    """True for exactly the `count` highest scores along the last axis; of equal scores the first wins.
+
+    `most` is a bound on a traced count, which saves sorting all the scores.
+    """
+    _, order = lax.top_k(scores, min(most or scores.shape[-1], scores.shape[-1]))
+    kept = jnp.broadcast_to(jnp.arange(order.shape[-1]) < count, order.shape)
+    return jnp.put_along_axis(jnp.zeros(scores.shape, bool), order, kept, axis=-1, inplace=False)
 
 
 def top_masks(
@@ -15,6 +28,7 @@ def top_masks(
 ) -> list[Array]:
     """Masks that take entries from the highest score down until the next would not fit.
 
+    It counts, and needs no sort and no copy into one array.
     Of equal scores the first wins. Each array keeps its best entry, if the room allows that for all of them.
 
     Args:
@@ -39,7 +53,7 @@ def top_masks(
     ]
     all_fit = pool(cost) <= room
     # Stored once: XLA may round a recomputed score differently, and the count would then be off.
-    scores = lax.optimization_barrier(list(scores))
+    scores = xla.stored(list(scores))
     keys = []
     for index, (score, early) in enumerate(zip(scores, earliness, strict=True)):
         # Floats that are not negative have the order of their bits.

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxsparse.core.lanes import one_kernel
+from jaxsparse.core import xla
 
 # An index escapes every swap with chance 2⁻²⁴.
 _ROUNDS = 24
@@ -20,7 +20,7 @@ def shuffled(key: Array, count: ArrayLike, length: int) -> Array:
     size = jnp.maximum(jnp.asarray(count), 1).astype(jnp.uint32)
     index = jnp.arange(length, dtype=jnp.uint32)
     pivots, salts = jax.random.bits(key, (2, _ROUNDS), jnp.uint32)
-    order: Array = one_kernel(_swapped)(index, size, pivots % size, salts)
+    order: Array = xla.one_kernel(_swapped)(index, size, pivots % size, salts)
     return jnp.where(index < size, order, index).astype(jnp.int32)
 
 

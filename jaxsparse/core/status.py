@@ -3,6 +3,8 @@
 import enum
 from typing import Any
 
+import jax.numpy as jnp
+
 
 class Status(enum.IntEnum):
     """A run's outcome, held as an integer array so that it survives `jit` and `vmap`.
@@ -24,6 +26,22 @@ class Status(enum.IntEnum):
     def usable(code: Any) -> Any:
         """Whether a run with this code (or each of an array of codes) holds a model worth scoring."""
         return (code > Status.RUNNING.value) & (code < Status.DIVERGED.value)
+
+    @staticmethod
+    def ended(code: Any) -> Any:
+        """The code of a run that takes no more steps."""
+        return jnp.where(code == Status.RUNNING, Status.MAX_ITERATIONS, code).astype(jnp.int32)
+
+    @staticmethod
+    def reopened(code: Any) -> Any:
+        """The code of a finished run that is to go on; one that failed stays so."""
+        return jnp.where(Status.usable(code), Status.RUNNING, code).astype(jnp.int32)
+
+    @staticmethod
+    def first(budget_fits: Any, data_fits: Any = True) -> Any:
+        """The code that a run starts with."""
+        code = jnp.where(budget_fits, Status.RUNNING, Status.BAD_BUDGET)
+        return jnp.where(data_fits, code, Status.BAD_DATA).astype(jnp.int32)
 
     @property
     def message(self) -> str:

@@ -4,9 +4,15 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
+import jax
 from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _lock, _limit, _holders = threading.Lock(), contextlib.ExitStack(), 0
 
@@ -42,3 +48,30 @@ def one_blas_thread() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _limit.close()
+
+
+def side_by_side(
+    work: Callable[[T], U],
+    items: Sequence[T],
+    workers: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Iterator[U]:
+    """`work` on each item, under this thread's JAX settings; results come in order.
+
+    XLA runs the small operations of a training loop on one core, so on a CPU each core takes an item.
+    """
+    x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device  # type: ignore[attr-defined]
+    workers = workers or (cores() if jax.default_backend() == "cpu" else 1)
+
+    def in_context(item: T) -> U:
+        with jax.enable_x64(x64), jax.default_device(device):
+            return work(item)
+
+    with one_blas_thread(), contextlib.ExitStack() as stack:
+        pool = ThreadPoolExecutor(workers)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        results = pool.map(in_context, items) if min(workers, len(items)) > 1 else map(work, items)
+        for done, result in enumerate(results, start=1):
+            if progress:
+                progress(done, len(items))
+            yield result

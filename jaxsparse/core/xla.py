@@ -1,20 +1,35 @@
-"""Compiler options for solvers, whose compilation takes far longer than their run."""
+"""Every workaround for the XLA compiler, with what it gains.
+
+Gains are how many times longer the named work takes without the workaround, on jax 0.10.1 / 0.12.2 and two
+cores of an AMD EPYC. `python -m experiments.benchmarks.workarounds` measures them. Delete any at 1.
+"""
 
 import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
+
+from jaxsparse.core.scaling import namespace
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_MANY_COLUMNS = 128
+_LARGE_SUM, _SLICES = 2**17, 8
+_BLOCK_CELLS, _FEWEST_IN_BLOCK = 2**17, 64
+_VECTOR, _SHORTEST_LOOP = 8, 40
+
 # XLA refuses an option that it has dropped, so each is given only to versions known to have it.
 _OPTIONS_BEFORE: dict[tuple[int, int], dict[str, Any]] = {
-    # The older CPU code generator compiles our loops in half the time.
+    # The older CPU code generator compiles our loops sooner.
     (0, 11): {"xla_cpu_use_fusion_emitters": False},
-    # Use AVX-512 where the processor has it.
+    # AVX-512, where the processor has it.
     (0, 13): {"xla_cpu_prefer_vector_width": 512},
 }
 COMPILER_OPTIONS = {
@@ -29,7 +44,7 @@ with jax.core.eval_context():
     _UNTRANSFORMED = get_opaque_trace_state()
 
 
-def quick_jit(function: Callable[P, T], **options: Any) -> Callable[P, T]:
+def jit(function: Callable[P, T], **options: Any) -> Callable[P, T]:
     """`jax.jit` with `COMPILER_OPTIONS`, which JAX allows only outside every other transformation."""
     nested: Callable[P, T] = jax.jit(function, **options)
     outermost: Callable[P, T] = jax.jit(function, compiler_options=COMPILER_OPTIONS, **options)
@@ -40,3 +55,161 @@ def quick_jit(function: Callable[P, T], **options: Any) -> Callable[P, T]:
         return (nested if transformed else outermost)(*arguments, **keywords)
 
     return call
+
+
+def _on_cpu(cpu: Callable[..., T], default: Callable[..., T]) -> Callable[..., T]:
+    return lambda *arguments: lax.platform_dependent(*arguments, cpu=cpu, default=default)
+
+
+def _not_inlined(function: Callable[..., T], **metadata: str) -> Callable[..., T]:
+    def marked(*arguments: Any) -> T:
+        result: T = set_xla_metadata(jax.jit(function)(*arguments), inlineable="false", **metadata)
+        return result
+
+    return _on_cpu(marked, function)
+
+
+def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
+    """Compile `function`, loops and all, as one CPU kernel. It must hold no batched matrix product.
+
+    Otherwise each small operation of each pass is dispatched alone.
+    """
+    return _not_inlined(function, xla_cpu_small_call="true")
+
+
+def computed_once(function: Callable[..., T]) -> Callable[..., T]:
+    """Within `one_kernel`, keep the result in memory, and do not compute it anew for each use."""
+    return _not_inlined(function)
+
+
+def stored(arrays: T) -> T:
+    """Keep these arrays in memory, in this layout, and do not fuse them into what reads them."""
+    kept: T = lax.optimization_barrier(arrays)
+    return kept
+
+
+def in_turn(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Under `vmap` on a CPU, call LAPACK with one matrix at a time. This one prevents a deadlock.
+
+    A batched call hands its matrices to XLA's thread pool, and blocks one of that pool's threads until they
+    are done. As many such calls at once as there are cores wait on each other for ever.
+    """
+    return _on_cpu(jax.custom_batching.sequential_vmap(function), function)
+
+
+def to_last_axis(tree: T, batched: Any, size: int) -> T:
+    """In a batching rule: move the runs last. An array without runs gets a last axis of `size`."""
+
+    def last(leaf: Any, has_runs: bool) -> Any:
+        if has_runs:
+            return jnp.moveaxis(leaf, 0, -1)
+        return jnp.broadcast_to(jnp.expand_dims(leaf, -1), (*jnp.shape(leaf), size))
+
+    moved: T = jax.tree.map(last, tree, batched)
+    return moved
+
+
+def from_last_axis(tree: Any) -> tuple[Any, Any]:
+    """What a batching rule returns for arrays that have their runs last."""
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), tree), jax.tree.map(lambda _: True, tree)
+
+
+def batch_last(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
+    """Under `vmap`, call `function(fixed, state)` once, with the runs on a new last axis of every array.
+
+    `vmap` puts runs first, so a sum over a few weights cannot use vector lanes; with runs last, each lane
+    holds a run. `function` must index and reduce leading axes only. An array of `fixed` that all runs share
+    gets a last axis of length 1 and is not copied.
+    """
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def over_runs(size: int, batched: list[Any], fixed: Any, state: Any) -> tuple[Any, Any]:
+        fixed, state = to_last_axis(fixed, batched[0], 1), to_last_axis(state, batched[1], size)
+        return from_last_axis(wrapped(fixed, state))
+
+    return wrapped
+
+
+def in_whole_vectors(function: Callable[..., T], runs: int, *arguments: Any) -> T:
+    """`function(*arguments)` with idle runs added to the last axis, and taken off its result.
+
+    LLVM unrolls a short loop over runs, and then vectorises the wrong axis.
+    """
+    if runs <= _VECTOR:
+        return function(*arguments)
+    idle = max(_SHORTEST_LOOP - runs, -runs % _VECTOR)
+
+    def padded(leaf: Array) -> Array:
+        return leaf if leaf.shape[-1] == 1 else jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, idle)])
+
+    result: T = jax.tree.map(lambda leaf: leaf[..., :runs], function(*jax.tree.map(padded, arguments)))
+    return result
+
+
+def whole_vectors(runs: int) -> int:
+    """A chunk's size for `batch_last` runs. Any left over from whole vectors are computed one by one."""
+    return runs + -runs % (2 * _VECTOR) if runs > 2 * _VECTOR else runs
+
+
+def unrolling() -> int:
+    """For a scan over samples. On a GPU each pass launches kernels, which takes longer than they run."""
+    return 10 if jax.default_backend() == "gpu" else 1
+
+
+def product(small: Any, wide: Any) -> Any:
+    """`small @ wide`, for NumPy or JAX arrays.
+
+    XLA loses the vector units if it fuses a transpose into the product, or if an elementwise function then
+    overwrites the result in place. The barrier stops the first, and a spare row the second.
+    """
+    if namespace(small, wide) is not jnp or wide.ndim == 1 or wide.shape[1] < _MANY_COLUMNS:
+        return small @ wide
+    return (lax.optimization_barrier(jnp.pad(small, ((0, 1), (0, 0)))) @ wide)[:-1]
+
+
+def rows_at(array: Array, indices: Array, axis: int = 0) -> Array:
+    """`jnp.take` without its check of the bounds."""
+    return array.at[(slice(None),) * axis + (indices,)].get(mode="promise_in_bounds")
+
+
+def sum_of(term: Callable[[Array], Array], values: Array) -> Array:
+    """`term(values).sum()`, for an elementwise `term`.
+
+    A CPU would write all the terms to memory and read them back. Adding slices first leaves an eighth.
+    """
+    rows = len(values) // _SLICES if values.size >= _LARGE_SUM and jax.default_backend() == "cpu" else 0
+    if not rows:
+        return term(values).sum()
+    folded = sum(term(values[i * rows : (i + 1) * rows]) for i in range(1, _SLICES))
+    return (term(values[:rows]) + folded).sum() + term(values[_SLICES * rows :]).sum()
+
+
+def is_positive(values: Array) -> Array:
+    """1.0 where a value is above 0, else 0.0. A CPU sums this faster than booleans."""
+    return jnp.clip(values * 1e30, 0, 1)
+
+
+def in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
+    """`function(table)`, which turns each row into an entry of its result's last axis, a few rows at a time.
+
+    What it makes on the way then stays in cache, where XLA would make whole copies of the table.
+    """
+    size = max(_BLOCK_CELLS // table.shape[1], _FEWEST_IN_BLOCK)
+    if len(table) <= 2 * size:
+        return function(table)
+
+    def fill(block: Array, result: Array) -> Array:
+        # Both slices are clamped alike, so the last block overlaps the one before it.
+        part = function(lax.dynamic_slice_in_dim(table, block * size, size))
+        return lax.dynamic_update_slice_in_dim(result, part, block * size, axis=-1)
+
+    blank = jnp.zeros(jax.eval_shape(function, table).shape, table.dtype)
+    filled: Array = lax.fori_loop(0, -(-len(table) // size), fill, blank)
+    return filled
+
+
+def aligned_zeros(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    """A NumPy array that JAX on a CPU uses in place: it copies any that is not on a multiple of 64 bytes."""
+    buffer = np.zeros(shape[0] * shape[1] * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % 64)

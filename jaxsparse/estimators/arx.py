@@ -1,12 +1,9 @@
-"""The linear ARX model: the start of every fit, and the yardstick for its result."""
-
-from typing import Any
+"""The linear ARX model: the yardstick for a fit, and the measure of how slow the system is."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxsparse.core.scaling import Scaling
-from jaxsparse.estimators.recordings import Recordings, Signal, as_signal
+from jaxsparse.estimators.recordings import Recordings, Signal
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.lags import Lags
 from jaxsparse.models.narx import NARX
@@ -15,8 +12,9 @@ from jaxsparse.models.network import Network
 _BLOCK = 16_384
 
 
-def least_squares(data: Recordings, lags: Lags, rows: NDArray[np.int_]) -> tuple[NARX, float]:
-    """The model that best predicts these rows one step ahead, and its root-mean-square error."""
+def least_squares(data: Recordings, lags: Lags) -> NARX:
+    """The model that best predicts the counted samples one step ahead."""
+    rows = data.rows(lags.max_lag)
     width, outputs = len(lags.terms), data.y.shape[1]
     # QR in blocks: memory stays bounded, and nearly collinear lags keep digits that XᵀX would lose.
     factor = np.empty((0, width + 1 + outputs))
@@ -25,35 +23,13 @@ def least_squares(data: Recordings, lags: Lags, rows: NDArray[np.int_]) -> tuple
         factor = np.asarray(np.linalg.qr(np.vstack([factor, columns]), mode="r"))
     design, targets = np.hsplit(factor, [width + 1])
     solution = np.linalg.lstsq(design, targets, rcond=1e-10)[0]
-    error = np.linalg.norm(design @ solution - targets) / np.sqrt(len(rows) * outputs)
-    return _linear(lags, solution, Scaling(np.zeros(width), np.ones(width)), data.flat), float(error)
+    return linear_narx(lags, solution, Scaling(np.zeros(width), np.ones(width)), data.flat)
 
 
-def _linear(lags: Lags, solution: Signal, scaling: Scaling, flat: bool) -> NARX:
+def linear_narx(lags: Lags, solution: Signal, scaling: Scaling, flat: bool) -> NARX:
     """`solution` is (regressors + 1, outputs), with the intercepts last."""
     architecture = Architecture(len(lags.terms), (), len(lags.outputs))
     return NARX(Network(solution[:-1], solution[-1], architecture.allowed, scaling, architecture, flat), lags)
-
-
-def fit_arx(u: Any, y: Any, lags: Lags) -> NARX:
-    """The least-squares linear model on all of `lags`, for signals as `SparseNARX.fit` takes them."""
-    data = Recordings.read(u, y)
-    scalings = data.scalings()
-    return least_squares(data.scaled(*scalings), lags, data.rows(lags.max_lag))[0].rescaled(*scalings)
-
-
-def to_record(linear: NARX) -> list[list[float]]:
-    """Plain numbers for a model file: each regressor's weights, mean and scale, and then the intercepts."""
-    network = linear.network
-    terms = np.column_stack([network.weights, network.scaling.mean, network.scaling.scale])
-    return [*terms.tolist(), [*network.bias.tolist(), 0.0, 1.0]]
-
-
-def from_record(record: Any, lags: Lags) -> NARX:
-    table = as_signal(record, "the saved linear model")
-    if table.shape != (len(lags.terms) + 1, len(lags.outputs) + 2):
-        raise ValueError("the model file is damaged: its linear model does not fit its lags")
-    return _linear(lags, table[:, :-2], Scaling(table[:-1, -2], table[:-1, -1]), flat=False)
 
 
 def time_constant(linear: NARX) -> float:

@@ -2,7 +2,8 @@
 
 import abc
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import jax
@@ -12,28 +13,34 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, is_regressor
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_X_y, validate_data
 
-from jaxsparse.core.budget import check_budget
-from jaxsparse.core.status import Status
+from jaxsparse.core.budget import check_count
+from jaxsparse.core.keys import nth_key
+from jaxsparse.core.losses import Loss
 from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.coding import Coding
-from jaxsparse.estimators.preparation import Prepared, blocks, key_of, on_host, prepare
-from jaxsparse.run.fit import Progress, fit
-from jaxsparse.run.folds import make_folds
+from jaxsparse.estimators.preparation import blocks, key_of
+from jaxsparse.estimators.procedure import TableProcedure
+from jaxsparse.estimators.table import Table
+from jaxsparse.run.checkpoints import Checkpoint
+from jaxsparse.run.folds import Splitting
+from jaxsparse.run.identity import describe, fingerprint
+from jaxsparse.run.progress import Progress, progress_bar
 from jaxsparse.run.results import Sweep
-from jaxsparse.run.sweeps import sweep
-from jaxsparse.solvers.base import Solver
+from jaxsparse.run.validation import Validation, budget_stages
 
 _ARRAYS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 class SparseEstimator(BaseEstimator, abc.ABC):
-    """Checks and scales a table, chooses the budget, and runs a solver.
+    """Checks and codes a table, and hands it to the validator.
 
     Attributes:
         model_: the fitted model, on raw (or coded) inputs, with NumPy float64 weights.
         budget_: the budget given, or chosen.
         cv_results_: the validation curve, as arrays by name; only where the budget was chosen.
         coding_: how text columns and missing cells become numbers, or None.
+        target_name_: the name of `y`, if it was a named series.
+        file_columns_: what `fit` was given under that name.
     """
 
     budget: Any
@@ -41,43 +48,30 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     missing: str
     random_state: Any
 
-    @abc.abstractmethod
-    def _solver(self, budget: int, prepared: Prepared) -> Solver:
-        """The solver for this budget. Swept budgets replace its `budget`."""
+    target_name_: str | None = None
+    file_columns_: list[str] | None = None
 
     @abc.abstractmethod
-    def _ladder(self, prepared: Prepared) -> Iterable[list[int]]:
-        """The stages of budgets that "auto" tries."""
+    def _procedure(self, table: Table) -> TableProcedure:
+        """How this kind of model is fitted."""
 
     @abc.abstractmethod
-    def _targets(self, y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Targets as the solver takes them, and the row weights."""
+    def _loss(self) -> Loss:
+        """The loss, once the targets are known."""
+
+    @abc.abstractmethod
+    def _targets(self, y: Any, weight: np.ndarray) -> np.ndarray:
+        """Targets as the solver takes them."""
+
+    @abc.abstractmethod
+    def _weighed(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """These row weights, with any class weights."""
 
     def _wants_float64(self, X: Any) -> bool:
         return True
 
     def _padded_width(self, inputs: int) -> int:
         return inputs
-
-    def _check_budget(self, budget: Any, prepared: Prepared) -> None:
-        check_budget(budget)
-
-    def _train(self, budget: int, prepared: Prepared, key: Any, progress: Progress | None) -> Any:
-        """A model of the scaled data."""
-        run = fit(self._solver(budget, prepared), prepared.data, key, progress=progress)
-        if not Status.usable(int(run.status)):
-            raise ValueError(f"training failed: {Status(int(run.status)).message}")
-        return run.model
-
-    @abc.abstractmethod
-    def _choose(
-        self, stages: Iterable[list[int]], folds: Any, prepared: Prepared, key: Any, progress: Progress | None
-    ) -> tuple[int, dict[str, Any]]:
-        """The budget to train with, and the validation curve."""
-
-    def _to_raw(self, model: Any, prepared: Prepared) -> Any:
-        """The model on the host, in float64 and the user's units."""
-        return on_host(model).rescaled(prepared.inputs, prepared.outputs)
 
     @one_blas_thread()
     def fit(
@@ -87,7 +81,9 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         sample_weight: Any = None,
         *,
         groups: Any = None,
+        times: Any = None,
         progress: Progress | None = None,
+        file_columns: Sequence[str] | None = None,
     ) -> Self:
         """Train on an array, a SciPy sparse matrix or a DataFrame.
 
@@ -95,22 +91,25 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             X: (rows, inputs). A DataFrame's text columns are one-hot coded.
             y: the labels or targets.
             sample_weight: counts as repeats of each row.
-            groups: a label for each row, for a `cv` splitter that takes them.
+            groups: a label for each row. A count of folds keeps each group together; a splitter gets them.
+            times: a time for each row. Each of a count of folds then validates on later rows.
             progress: called with (done, total) during each stage of training.
+            file_columns: all the columns of the file that the table came from. `jaxsparse predict` needs them
+                to read such a file without a header.
         """
-        for name in ("model_", "budget_", "cv_results_"):
-            self.__dict__.pop(name, None)
-        prepared, key = self._prepare(X, y, sample_weight, pad_inputs=True), key_of(self.random_state)
-        with prepared.precision():
+        table, key = self._table(X, y, sample_weight, groups, times), key_of(self.random_state)
+        with jax.enable_x64(table.dtype == np.float64):
+            procedure = self._procedure(table)
+            stages = budget_stages(self.budget, procedure.ladder, procedure.check)
             if np.ndim(self.budget) == 0 and not isinstance(self.budget, str):
-                self._check_budget(self.budget, prepared)
                 budget = int(self.budget)
+                run = procedure.final([budget], budget, key, progress)
             else:
-                stages = self._ladder(prepared) if self._is_auto() else [self._budgets(self.budget, prepared)]
-                folds = self._folds(prepared, key, groups)
-                budget, self.cv_results_ = self._choose(stages, folds, prepared, key, progress)
-            self.model_ = self._to_raw(self._train(budget, prepared, key, progress), prepared)
-        self.budget_ = budget
+                validation = Validation(procedure, stages, _folds(table, key, 1), key, progress)
+                budget, self.cv_results_ = validation.budget, validation.curve
+                run = validation.final(budget, progress)
+        self.model_, self.budget_ = run.model, budget
+        self.file_columns_ = None if file_columns is None else list(file_columns)
         return self
 
     def sweep(
@@ -121,35 +120,44 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         *,
         seeds: int = 1,
         groups: Any = None,
+        times: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         progress: Progress | bool = True,
     ) -> Sweep:
-        """`js.sweep` over this estimator's budgets and folds, on data prepared as `fit` prepares it.
+        """The validation that `fit` makes, with every run kept. Each further seed deals new folds.
 
-        The estimator learns the table's columns, coding and classes, and loses any model that it had.
+        Its models are in the user's columns and units, and its runs have no state and no history. The
+        estimator learns the table's columns, coding and classes, and loses any model that it had.
         """
-        self.__dict__.pop("model_", None)
-        prepared, key = self._prepare(X, y, sample_weight, pad_inputs=False), key_of(self.random_state)
-        budgets = (
-            next(iter(self._ladder(prepared))) if self._is_auto() else self._budgets(self.budget, prepared)
-        )
-        with prepared.precision():
-            folds = self.cv
-            if not isinstance(folds, int) or groups is not None:
-                rows = np.arange(len(prepared.data.X))
-                folds = [[rows.repeat(part) for part in fold] for fold in self._folds(prepared, key, groups)]
-            runs = sweep(
-                self._solver(max(budgets), prepared),
-                prepared.data,
-                key,
-                seeds=seeds,
-                over={"budget": budgets},
-                folds=folds,
-                checkpoint=checkpoint,
-                history_every=0,
-                progress=progress,
+        check_count("seeds", seeds)
+        table, key = self._table(X, y, sample_weight, groups, times), key_of(self.random_state)
+        with jax.enable_x64(table.dtype == np.float64), progress_bar("Sweeping", progress) as report:
+            procedure, folds = self._procedure(table), _folds(table, key, seeds)
+            stages = budget_stages(self.budget, procedure.ladder, procedure.check)
+            store = (
+                None if checkpoint is None else self._checkpoint(checkpoint, procedure, stages, folds, key)
             )
-        return runs.rescaled(lambda model: self._to_raw(model, prepared), prepared.loss_unit)
+            return Validation(procedure, stages, folds, key, report, store).sweep()
+
+    def _checkpoint(
+        self, folder: Any, procedure: TableProcedure, stages: list[list[int]], folds: np.ndarray, key: Any
+    ) -> Checkpoint:
+        table, settings = procedure.table, self.get_params(deep=False) | {"budget": stages}
+        del settings["cv"], settings["random_state"]
+        cells = table.X if not sparse.issparse(table.X) else (table.X.data, table.X.indices, table.X.indptr)
+        solvers = [procedure.solver(budget) for stage in stages for budget in stage]
+        revisions = dict.fromkeys(f"{type(solver).__name__}-{solver.revision}" for solver in solvers)
+        identity = {
+            "data": fingerprint((cells, table.y, table.weight)),
+            "solver settings": describe(
+                [type(self).__name__, {k: v for k, v in settings.items() if v is not None}]
+            ),
+            "seeds": len(folds),
+            "key": fingerprint(key),
+            "folds": fingerprint(folds),
+        }
+        then = {"seeds": len(folds), "key": key, "history_every": 0}
+        return Checkpoint(folder, identity, "-".join([f"path-{procedure.revision}", *revisions]), then=then)
 
     @property
     def n_connections_(self) -> int:
@@ -172,34 +180,18 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         tags.target_tags.multi_output = isinstance(self, RegressorMixin)
         return tags
 
-    def _is_auto(self) -> bool:
-        if isinstance(self.budget, str) and self.budget != "auto":
-            raise ValueError(f"budget must be a whole number, a list of them or 'auto', not {self.budget!r}")
-        return isinstance(self.budget, str)
-
-    def _budgets(self, budgets: Any, prepared: Prepared) -> list[int]:
-        if not np.size(budgets):
-            raise ValueError("budget is an empty list")
-        for budget in np.ravel(budgets).tolist():
-            self._check_budget(budget, prepared)
-        return sorted({int(budget) for budget in np.ravel(budgets)})
-
-    def _folds(self, prepared: Prepared, key: Any, groups: Any) -> np.ndarray:
-        """The counts of `make_folds`, made before padding so that a splitter sees the user's rows alone."""
-        y, weight = (np.asarray(part)[: prepared.rows] for part in prepared.data[1:])
-        cv = 5 if self.cv is None else self.cv
-        # A default of 5 folds should not refuse a table of 4 rows.
-        cv = min(cv, int(np.count_nonzero(weight))) if isinstance(cv, int) else cv
-        counts = make_folds(cv, y, weight, prepared.outputs is None, key, groups)
-        return np.pad(counts, ((0, 0), (0, 0), (0, len(prepared.data.X) - prepared.rows)))
-
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, *, pad_inputs: bool) -> Prepared:
+    def _table(self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any) -> Table:
+        """The checked rows. The estimator forgets its model, and learns the columns, coding and classes."""
+        for name in ("model_", "budget_", "cv_results_", "file_columns_"):
+            self.__dict__.pop(name, None)
         if self.missing not in ("error", "median"):
             raise ValueError(f"missing must be 'error' or 'median', not {self.missing!r}")
         regression, is_frame = is_regressor(self), isinstance(X, pd.DataFrame)
         checks = {**_ARRAYS, "multi_output": regression, "y_numeric": regression, "ensure_min_samples": 2}
         self.columns_ = [str(name) for name in X.columns] if is_frame else None
         self.coding_: Coding | None = None
+        self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
+        splitting, frame = Splitting(5 if self.cv is None else self.cv, X, y, None, groups, times), None
         if self.missing == "median" or (is_frame and any(kind.kind not in "biuf" for kind in X.dtypes)):
             validate_data(self, X, y, skip_check_array=True)
             frame = X if is_frame else self._framed(X, None)
@@ -213,10 +205,17 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         if not weight.any():
             raise ValueError("sample_weight is zero for every row")
-        y, weight = self._targets(y, weight)
-        dtype = np.float64 if self._wants_float64(X) and jax.default_backend() != "tpu" else np.float32
-        width = self._padded_width(X.shape[1]) if pad_inputs else X.shape[1]
-        return prepare(X, y, weight, dtype, width, regression)
+        y, coding = self._targets(y, weight), self.coding_
+        return Table(
+            X,
+            y,
+            self._loss(),
+            lambda counts: self._weighed(y, weight * counts),
+            lambda training: None if coding is None else coding.recoded(frame, X, training),
+            replace(splitting, labels=None if regression else y),
+            np.float64 if self._wants_float64(X) and jax.default_backend() != "tpu" else np.float32,
+            self._padded_width(X.shape[1]),
+        )
 
     def _framed(self, X: Any, columns: Any) -> pd.DataFrame:
         cells = X.toarray() if sparse.issparse(X) else np.asarray(X)
@@ -256,3 +255,10 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         if sparse.issparse(X):
             return np.concatenate([self._model_scores(X[rows].toarray()) for rows in blocks(X, 2**22)])
         return self._model_scores(X)
+
+
+def _folds(table: Table, key: Any, seeds: int) -> np.ndarray:
+    """(seeds, folds, 2, rows). A default of 5 folds does not refuse a table of 4 rows."""
+    return np.stack(
+        [table.splitting.folds(table.weight, nth_key(key, seed), at_most=True) for seed in range(seeds)]
+    )

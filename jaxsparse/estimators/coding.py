@@ -110,6 +110,33 @@ class Coding:
                 coded[:, self.groups == index] = _one_hot(cells, texts, self.fills[index])
         return coded
 
+    def recoded(self, frame: pd.DataFrame, coded: Any, training: Any) -> NDArray[np.float64] | None:
+        """`coded`, which is `encode(frame)`, as the `training` rows alone would have it; None if the same.
+
+        The fills are theirs, and a text that they lack counts as missing. The coded columns stay.
+        """
+        is_text = np.array([texts is not None for texts in self.levels])
+        hot = np.flatnonzero(is_text[self.groups])
+        differs = frame.isna().any().to_numpy(copy=True)
+        differs[self.groups[hot[np.ptp(coded[:, hot][training], axis=0) == 0]]] = True
+        if not (places := np.flatnonzero(differs).tolist()):
+            return None
+        part = frame.iloc[:, places].set_axis([self.columns[place] for place in places], axis=1)
+        fills = []
+        for name, place in zip(part.columns, places, strict=True):
+            if (texts := self.levels[place]) is None:
+                fills.append(_medians(_numbers(part[[name]])[training]).item())
+                continue
+            cells = part[name].astype("category")
+            counts = _count_texts(cells[training])
+            fills.append(max(texts, key=counts.__getitem__))
+            # The categories of a column that is typed so are known without its rows.
+            part[name] = cells if part[name].dtype == "category" else cells.where(cells.isin(cells[training]))
+        coded = coded.copy()
+        own = Coding(part.columns, [self.levels[place] for place in places], fills)
+        coded[:, differs[self.groups]] = own.encode(part)
+        return np.asarray(coded)
+
     def _filled(self, frame: pd.DataFrame, indices: Sequence[int]) -> NDArray[np.float64]:
         numbers = _numbers(frame)
         if np.isfinite(numbers).all():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from jaxsparse.estimators.recordings import Recordings, Signal
 from jaxsparse.models.lags import Lags
+from jaxsparse.run.folds import stretches
 
 _ORDERS = (2, 3, 4, 6, 8, 12)
 _LONGEST_DEAD_TIME = 100
@@ -45,7 +46,7 @@ def choose_lags(data: Recordings, output_lags: Any, input_lags: Any, dead_time: 
 
 def _is_supported(data: Recordings, lags: Lags) -> bool:
     rows = len(data.rows(lags.max_lag))
-    return rows >= max(_ROWS_PER_TERM * len(lags.terms), data.measured.sum() / 2)
+    return rows >= max(_ROWS_PER_TERM * len(lags.terms), len(data.rows(0)) / 2)
 
 
 def _sample(data: Recordings, max_lag: int) -> NDArray[np.int_]:
@@ -58,7 +59,7 @@ class _HeldOut:
     """Least squares on any subset of some columns, scored on every fourth stretch of the rows."""
 
     def __init__(self, columns: Signal, y: Signal) -> None:
-        held = np.arange(len(y)) * 16 // len(y) % 4 == 3
+        held = stretches(len(y), 4, count=4) >= 0
         columns, y = columns - columns[~held].mean(0), y - y[~held].mean(0)
         self.gram, self.moment = columns[~held].T @ columns[~held], columns[~held].T @ y[~held]
         self.gram += 1e-10 * len(y) * np.eye(len(self.gram))
@@ -86,7 +87,7 @@ def _dead_times(data: Recordings) -> list[int]:
     """For each input, how many of its first lags can go at no cost."""
     n_outputs, n_inputs = data.y.shape[1], data.u.shape[1]
     reach = min(
-        _LONGEST_DEAD_TIME, min(len(data.y), _MOST_ROWS) // (_ROWS_PER_TERM * n_inputs) - 4 * n_outputs
+        _LONGEST_DEAD_TIME, min(len(data.rows(0)), _MOST_ROWS) // (_ROWS_PER_TERM * n_inputs) - 4 * n_outputs
     )
     while reach > 4 and not _is_supported(data, Lags.of(4, range(reach), n_outputs, n_inputs)):
         reach = reach * 3 // 4

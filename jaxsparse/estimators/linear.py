@@ -1,28 +1,20 @@
 """Linear models on exactly `budget` inputs, as scikit-learn estimators and feature selectors."""
 
-import dataclasses
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from jaxsparse.core.budget import bucket, check_budget
-from jaxsparse.core.scaling import Scaling
+from jaxsparse.core.budget import bucket
+from jaxsparse.core.losses import Loss, as_loss
 from jaxsparse.estimators.base import SparseEstimator
-from jaxsparse.estimators.budgets import choose_budget, ladder
-from jaxsparse.estimators.linear_search import validation_curve
-from jaxsparse.estimators.preparation import Prepared
+from jaxsparse.estimators.linear_procedure import LinearProcedure
+from jaxsparse.estimators.table import Table
 from jaxsparse.estimators.targets import Classifier, Regressor
-from jaxsparse.models.linear import Linear
-from jaxsparse.run.fit import Progress
-from jaxsparse.solvers.linear.annealed_dilution import AnnealedDilution
 
 # Larger tables are bound by memory traffic, which float32 halves.
 _MOST_FLOAT64_CELLS = 2**17
-_SMALL_CELLS, _SMALL_CAPACITY = 2**15, 32
 
 
 class _SparseLinear(SelectorMixin, SparseEstimator):
@@ -30,29 +22,8 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
     keep: Any
     ridge: float | None
 
-    def _loss_settings(self) -> dict[str, Any]:
-        return {"loss": "squared"}
-
-    def _solver(self, budget: int, prepared: Prepared) -> AnnealedDilution:
-        # A small table takes no time at any capacity, so all its budgets share a compilation.
-        small = prepared.data.X.size <= _SMALL_CELLS and budget <= _SMALL_CAPACITY
-        return AnnealedDilution(
-            budget,
-            capacity=_SMALL_CAPACITY if small else None,
-            ridge=self.ridge,
-            groups=self._input_groups(),
-            keep=self._kept_inputs(),
-            allowed=np.arange(prepared.data.X.shape[1]) < prepared.width,
-            **self._loss_settings(),
-        )
-
-    def _choose(
-        self, stages: Iterable[list[int]], folds: Any, prepared: Prepared, key: Any, progress: Progress | None
-    ) -> tuple[int, dict[str, Any]]:
-        def curve(budgets: list[int]) -> pd.DataFrame:
-            return validation_curve(self._solver(budgets[-1], prepared), prepared, budgets, folds, progress)
-
-        return choose_budget(stages, curve)
+    def _procedure(self, table: Table) -> LinearProcedure:
+        return LinearProcedure(table, self.ridge, self._input_groups(), self._kept_inputs())
 
     def _input_groups(self) -> np.ndarray | None:
         """A label for each coded input, or None if each stands alone."""
@@ -74,22 +45,6 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
             columns.append(known.index(column))  # type: ignore[arg-type]
         return columns if self.coding_ is None else np.searchsorted(self.coding_.groups, columns).tolist()
 
-    def _budget_range(self, prepared: Prepared) -> tuple[int, int]:
-        groups, kept = self._input_groups(), self._kept_inputs()
-        if groups is None:
-            return len(set(kept)), prepared.width
-        return len(np.unique(groups[kept])), len(np.unique(groups))
-
-    def _check_budget(self, budget: Any, prepared: Prepared) -> None:
-        check_budget(
-            budget, self._budget_range(prepared)[1], of="inputs" if self.groups is None else "groups"
-        )
-
-    def _ladder(self, prepared: Prepared) -> list[list[int]]:
-        forced, most = self._budget_range(prepared)
-        supported = max(16, forced, int(np.count_nonzero(prepared.data.weight)) // 3)
-        return ladder(max(forced, 1), min(most, supported))
-
     def _wants_float64(self, X: Any) -> bool:
         return bool(X.shape[0] * X.shape[1] <= _MOST_FLOAT64_CELLS)
 
@@ -100,14 +55,6 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
         width = bucket(inputs, smallest=32, steps=8)
         # Rows that lie a power of two apart evict each other from the cache.
         return width + 16 * (width % 128 == 0)
-
-    def _to_raw(self, model: Linear, prepared: Prepared) -> Any:
-        weights, mask, mean, scale = (
-            np.asarray(part)[: prepared.width]
-            for part in (model.weights, model.mask, model.scaling.mean, model.scaling.scale)
-        )
-        cropped = dataclasses.replace(model, weights=weights, mask=mask, scaling=Scaling(mean, scale))
-        return super()._to_raw(cropped, prepared)
 
     def _model_scores(self, X: np.ndarray) -> np.ndarray:
         # The product carries NaN and infinity through by itself.
@@ -169,13 +116,12 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
         self.missing = missing
         self.random_state = random_state
 
-    def _loss_settings(self) -> dict[str, Any]:
+    def _loss(self) -> Loss:
         if self.loss not in ("auto", "margin", "logistic"):
             raise ValueError(f"loss must be 'auto', 'margin' or 'logistic', not {self.loss!r}")
         # Among many classes each is rare, and the bounded margin loss gives up on some.
         default = "margin" if len(self.classes_) == 2 else "logistic"
-        loss = default if self.loss == "auto" else self.loss
-        return {"loss": loss, "classes": len(self.classes_), "calibrate": True}
+        return as_loss(default if self.loss == "auto" else self.loss, len(self.classes_))
 
     @property
     def coef_(self) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable
-from numbers import Integral, Real
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import jax
@@ -12,15 +13,26 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
+from jaxsparse.core.budget import bucket, check_count
 from jaxsparse.core.threads import one_blas_thread
-from jaxsparse.estimators.identification import Identification
+from jaxsparse.estimators.arx import least_squares, time_constant
 from jaxsparse.estimators.lag_search import choose_lags
-from jaxsparse.estimators.preparation import key_of
+from jaxsparse.estimators.preparation import key_of, padded
 from jaxsparse.estimators.recordings import Recordings, as_signal, given_names, in_order, is_several, names_of
+from jaxsparse.estimators.restarts import RestartSearch
+from jaxsparse.models.lags import Lags
 from jaxsparse.models.narx import NARX
-from jaxsparse.solvers.dynamic.course import Course
+from jaxsparse.run.folds import Splitting, blocks, stretches
+from jaxsparse.run.progress import Progress, part_of
+from jaxsparse.run.validation import Validation, budget_stages, ladder
+from jaxsparse.solvers.dynamic.free_run_development import FreeRunDevelopment
+from jaxsparse.solvers.dynamic.windows import Signals
 
-_PROGRESS_STEPS = 1000
+_SHORT_RECORD = 1500
+_MOST_AUTO_HIDDEN_LINKS, _RESIDUALS_A_LINK = 64, 10
+# Windows are long beside the system's slowest mode, so that they show what a free run does.
+_TIME_CONSTANTS, _WINDOWS = 16, (512, 16_384)
+_SEARCH_SHARE = 0.6
 
 
 class SparseNARX(BaseEstimator):
@@ -30,7 +42,8 @@ class SparseNARX(BaseEstimator):
     recordings. NaN marks a gap, which splits a recording.
 
     Args:
-        budget: the links to keep. From a list, or with "auto", held-out error chooses.
+        budget: the links to keep. From a list, or with "auto", validation chooses: the smallest within one
+            standard error of the best.
         output_lags: an integer n for 1…n, a sequence of lags, or one of those for each channel. By default
             they are chosen by validation.
         input_lags: the same, for the inputs. Lag 0 is direct feed-through.
@@ -39,21 +52,26 @@ class SparseNARX(BaseEstimator):
         hidden: the hidden layers' sizes. By default one layer, sized from the budget.
         horizon: the samples over which errors build up in training. By default there is no limit, or 1 where
             there is no input. Limit it for chaotic or open-loop unstable systems.
-        n_init: the restarts, which differ in their start and in their caution. By default 6, and 12 for
+        n_init: the restarts, which differ in their start and in their ridge. By default 6, and 12 for
             a short record.
         effort: scales the iterations, and the samples used while links are chosen.
         cv: one sample in `cv` is held out, in stretches, to choose the restart and the budget. A splitter's
-            last split may say which. The winner is then fitted on all samples.
+            last split may say which. The lags are chosen without them, and the winner is then fitted on all.
         random_state: the source of all randomness.
 
     Attributes:
         model_: the `NARX` model, in raw units, with NumPy float64 weights.
         budget_: the budget given, or chosen.
-        validation_error_: the winner's held-out error, in standard deviations of the outputs.
-        cv_results_: that error at each budget, as arrays by name; only where the budget was chosen.
+        validation_error_: the held-out error at that budget, in standard deviations of the outputs.
+        cv_results_: its square at each budget, as arrays by name; only where the budget was chosen.
+        arx_: the least-squares linear model on the same lags, as a yardstick.
+        file_columns_: what `fit` was given under that name.
         input_names_: the input channels' names: those of a frame's columns, or `u`, or `u0`, `u1`, ….
         output_names_: the same, for the outputs.
     """
+
+    arx_: NARX | None = None
+    file_columns_: list[str] | None = None
 
     def __init__(
         self,
@@ -80,8 +98,15 @@ class SparseNARX(BaseEstimator):
         self.cv = cv
         self.random_state = random_state
 
+    @one_blas_thread()
     def fit(
-        self, u: Any, y: Any, sample_weight: Any = None, *, progress: Callable[[int, int], None] | None = None
+        self,
+        u: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        progress: Progress | None = None,
+        file_columns: Sequence[str] | None = None,
     ) -> Self:
         """Identify the system.
 
@@ -90,46 +115,56 @@ class SparseNARX(BaseEstimator):
             y: the outputs.
             sample_weight: how much each sample's error counts; (T,), or a list like `y`.
             progress: called with (done, total).
+            file_columns: all the columns of the file that the signals came from. `jaxsparse simulate` needs
+                them to read such a file without a header.
         """
         for name in ("model_", "cv_results_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        self._check_settings()
         raw = Recordings.read(u, y)
         weight = raw.weights(sample_weight)
-        if not raw.measured.any():
+        raw = replace(raw, counted=weight > 0)
+        if not len(raw.rows(0)):
             raise ValueError("no sample has a value in every channel")
         self.input_names_ = names_of(u, "u", raw.u.shape[1])
         self.output_names_ = names_of(y, "y", raw.y.shape[1])
-        scalings = raw.scalings()
+        scalings, stretch, key = raw.scalings(), self._held_out(raw), key_of(self.random_state)
         data = raw.scaled(*scalings)
-        task = Identification(
-            data, choose_lags(data, self.output_lags, self.input_lags, self.dead_time), weight
-        )
-        budgets = task.budgets(self.budget, self.hidden)
-        for name, channel in zip(self.input_names_, data.u[data.measured].T, strict=True):
-            if not channel.any():
-                warnings.warn(f"the input {name!r} is constant, so its effect cannot be learnt", stacklevel=2)
-
-        def report(share: float) -> None:
-            if progress is not None:
-                progress(round(share * _PROGRESS_STEPS), _PROGRESS_STEPS)
-
-        # Without an input, a free run soon forgets its start and has nothing else to follow.
-        horizon = self.horizon or (math.inf if any(task.lags.inputs) else 1)
-        course = Course(float(horizon), float(self.effort), report)
-        key = key_of(self.random_state)
-        report(0)
-        with jax.enable_x64(True), one_blas_thread():
-            model, error, choices = task.fit(course, budgets, self.hidden, self.n_init, self.cv, key)
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model)):
-            raise ValueError("training failed: the weights are not finite; try a short horizon, such as 10")
+        training = replace(data, counted=(weight > 0) & (stretch < 0))
+        lags = choose_lags(training, self.output_lags, self.input_lags, self.dead_time)
+        with jax.enable_x64(True):
+            solver, signals, arx = self._solver(data, weight, lags)
+            (budgets,) = budget_stages(
+                self.budget,
+                lambda: [self._ladder(solver, signals)],
+                lambda budget: replace(solver, budget=budget).check(signals),
+            )
+            for name, channel in zip(self.input_names_, data.u[data.rows(0)].T, strict=True):
+                if not channel.any():
+                    warnings.warn(
+                        f"the input {name!r} is constant, so its effect cannot be learnt", stacklevel=3
+                    )
+            search = RestartSearch(
+                replace(solver, budget=budgets[-1]),
+                signals,
+                padded(stretch, len(signals.X), constant_values=-1),
+                budgets[::-1],
+                self.n_init or (12 if len(data.rows(lags.max_lag)) * data.y.shape[1] <= _SHORT_RECORD else 6),
+                key,
+                part_of(progress, 0, _SEARCH_SHARE),
+            )
+            validation = Validation(search, [budgets], search.folds[None], key)
+            run = validation.final(validation.budget, part_of(progress, _SEARCH_SHARE, 1))
         if np.ndim(self.budget) or isinstance(self.budget, str):
-            errors = np.array([choice.error for choice in choices[::-1]])
-            self.cv_results_ = {"budget": np.array(budgets), "validation_loss": np.square(errors)}
+            self.cv_results_ = validation.curve
         if names := given_names(u):
             self.feature_names_in_ = np.array(names, object)
-        self.budget_, self.validation_error_ = int(model.connections), error
-        self.model_: NARX = model.rescaled(*scalings)
+        self.budget_, self.file_columns_ = (
+            validation.budget,
+            None if file_columns is None else list(file_columns),
+        )
+        self.validation_error_ = math.sqrt(validation.curve["validation_loss"][budgets.index(self.budget_)])
+        self.model_: NARX = run.model.rescaled(*scalings)
+        self.arx_ = arx.rescaled(*scalings)
         return self
 
     def simulate(self, u: Any, y_init: Any) -> Any:
@@ -211,13 +246,43 @@ class SparseNARX(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
 
-    def _check_settings(self) -> None:
-        if self.n_init is not None and not (isinstance(self.n_init, Integral) and self.n_init >= 1):
-            raise ValueError(f"n_init must be a whole number, 1 or more, not {self.n_init!r}")
-        if not isinstance(self.effort, Real) or not 0 < self.effort < math.inf:
-            raise ValueError(f"effort must be a positive number, not {self.effort!r}")
-        if self.horizon is not None and not (isinstance(self.horizon, Real) and self.horizon >= 1):
-            raise ValueError(f"horizon must be None or a number of samples, 1 or more, not {self.horizon!r}")
+    def _held_out(self, data: Recordings) -> np.ndarray:
+        """For each sample, its held-out stretch, or −1."""
+        rows, stretch = data.rows(0), np.full(len(data.y), -1)
+        if hasattr(self.cv, "split") and not isinstance(self.cv, str):
+            y = data.y[rows, 0] if data.flat else data.y[rows]
+            rows = rows[Splitting(self.cv, data.u[rows], y).folds(np.ones(len(rows)), None)[-1, 1] > 0]  # type: ignore[arg-type]
+            stretch[rows] = blocks(len(rows), 5)
+        elif isinstance(self.cv, Integral) and int(self.cv) >= 2:
+            stretch[rows] = stretches(len(rows), int(self.cv))
+        else:
+            raise ValueError(f"cv must be a count of 2 or more, or a splitter, not {self.cv!r}")
+        return stretch
+
+    def _solver(
+        self, data: Recordings, weight: np.ndarray, lags: Lags
+    ) -> tuple[FreeRunDevelopment, Any, NARX]:
+        """The solver of the final fit, at any budget; its data; and the linear model."""
+        check_count("n_init", 1 if self.n_init is None else self.n_init)
+        horizon = (math.inf if any(lags.inputs) else 1.0) if self.horizon is None else self.horizon
+        solver = FreeRunDevelopment(0, lags.outputs, lags.inputs, self.hidden, horizon, effort=self.effort)
+        signals = solver.read((data.u, data.y[:, 0] if data.flat else data.y, weight))
+        solver.check(signals)
+        arx = least_squares(data, lags)
+        window = int(np.clip(2 ** math.ceil(math.log2(_TIME_CONSTANTS * time_constant(arx))), *_WINDOWS))
+        if (steps := len(weight) - lags.max_lag) <= 2 * window:
+            # A record of one window is padded with a gap, so that like records share a compilation.
+            steps = bucket(steps, 256, 4)
+            window = max(2 ** math.ceil(math.log2(steps / 2)), _WINDOWS[0])
+            signals = Signals._make(padded(part, lags.max_lag + steps) for part in signals)
+        return replace(solver, window=window, horizon=float(horizon)), signals, arx
+
+    def _ladder(self, solver: FreeRunDevelopment, signals: Signals) -> list[int]:
+        lags = solver.lags(signals)
+        most = math.inf if self.hidden is None else solver.architecture(lags).max_links
+        supported = max(int(np.count_nonzero(signals.weight)) * len(lags.outputs) // _RESIDUALS_A_LINK, 2)
+        linear = len(lags.terms) * len(lags.outputs)
+        return ladder(1, int(min(most, supported, linear + _MOST_AUTO_HIDDEN_LINKS)), tops=())[0]
 
     def _in_order(self, u: Any, y: Any) -> tuple[Any, Any]:
         return in_order(u, self.input_names_, "u"), in_order(y, self.output_names_, "y")

@@ -1,20 +1,19 @@
-"""From a user's rows to the arrays that a solver trains on."""
+"""Arrays for a solver, made on the host: scaled, padded, or with fewer rows that mean the same."""
 
-import contextlib
-import functools
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import numpy as np
 from scipy import sparse
 from scipy.linalg import helmert
 from sklearn.utils import check_random_state
 
+from jaxsparse.core import xla
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
-from jaxsparse.core.scaling import Scaling
+from jaxsparse.core.keys import key_from
+from jaxsparse.core.scaling import Scaling, take
 
 MOST_CELLS = 2**31
 """Training is dense, so this also bounds the rows times columns of a sparse matrix."""
@@ -23,44 +22,10 @@ _SCALING_ROWS = 256
 _BLOCK_CELLS = 2**16
 
 
-# Making a key takes a tenth of a small fit.
-_key = functools.lru_cache(jax.random.key)
-
-
-class Prepared(NamedTuple):
-    """Scaled and padded data, with what undoes that. `rows` is the count before padding."""
-
-    data: Data
-    rows: int
-    inputs: Scaling
-    outputs: Scaling | None
-
-    @property
-    def width(self) -> int:
-        """The number of inputs before padding."""
-        return len(self.inputs.mean)
-
-    @property
-    def loss_unit(self) -> float:
-        """What a loss on the scaled targets is multiplied by to be in the user's units."""
-        return 1.0 if self.outputs is None else float(np.mean(self.outputs.scale**2))
-
-    @contextlib.contextmanager
-    def precision(self) -> Iterator[None]:
-        """JAX works in the data's float type within this block, and on this thread alone."""
-        with jax.enable_x64(bool(self.data.X.dtype == np.float64)):
-            yield
-
-
 def key_of(random_state: Any) -> Any:
     """A JAX key from what scikit-learn takes as a `random_state`."""
     is_seed = isinstance(random_state, Integral)
-    return _key(int(random_state if is_seed else check_random_state(random_state).randint(2**31)))
-
-
-def on_host(model: Any) -> Any:
-    """A model with NumPy arrays, and its floats in float64."""
-    return jax.tree.map(lambda leaf: np.array(leaf, float if leaf.dtype.kind == "f" else None), model)
+    return key_from(int(random_state if is_seed else check_random_state(random_state).randint(2**31)))
 
 
 def dense(X: Any) -> np.ndarray:
@@ -73,25 +38,34 @@ def blocks(X: Any, cells: int = _BLOCK_CELLS) -> Iterator[slice]:
     return (slice(start, min(start + step, X.shape[0])) for start in range(0, X.shape[0], step))
 
 
-def prepare(X: Any, y: np.ndarray, weight: np.ndarray, dtype: Any, width: int, regression: bool) -> Prepared:
+def padded(values: np.ndarray, length: int, axis: int = 0, **how: Any) -> np.ndarray:
+    """`np.pad` at the end of one axis, to this length."""
+    widths = [(0, 0)] * values.ndim
+    widths[axis] = 0, length - values.shape[axis]
+    return np.pad(values, widths, **how)
+
+
+def on_columns(data: Data, columns: np.ndarray) -> Data:
+    """The table of these columns, with zeros where one is −1."""
+    return data._replace(X=take(np.asarray(data.X), columns))
+
+
+def scaled_inputs(X: Any, weight: np.ndarray, dtype: Any, width: int) -> tuple[np.ndarray, Scaling]:
     """Scale in float64, where a timestamp keeps its digits, and pad so that like tables share a compilation.
 
-    Solvers standardise again, within each fold. So a rough scaling from a few rows serves, and leaks nothing.
+    Solvers standardise again, so a rough scaling from a few of the weighted rows serves.
     """
     rows, inputs = X.shape
     if rows * inputs > MOST_CELLS:
         raise ValueError(f"X has {rows} x {inputs} cells; training is dense and takes at most {MOST_CELLS}")
     counted = np.flatnonzero(weight)
     few = counted[:: -(-len(counted) // max(min(_SCALING_ROWS, _BLOCK_CELLS // inputs), 16))]
-    scaling = _rough_scaling(dense(X[few]).astype(np.float64), weight[few])
-    padded = bucket(rows, smallest=256, steps=1 if rows * width <= 2**15 else 8)
-    scaled = _aligned_zeros((padded, width), dtype)
+    scaling = rough_scaling(dense(X[few]).astype(np.float64), weight[few])
+    length = bucket(rows, smallest=256, steps=1 if rows * width <= 2**15 else 8)
+    scaled = xla.aligned_zeros((length, width), dtype)
     for block in blocks(X):
         np.multiply(dense(X[block]) - scaling.mean, 1 / scaling.scale, out=scaled[block, :inputs])
-    outputs = _rough_scaling(y.reshape(rows, -1), weight) if regression else None
-    y = y if outputs is None else outputs.apply(y)
-    y = np.concatenate([y, np.repeat(y[:1], padded - rows, axis=0)]).astype(dtype)
-    return Prepared(Data(scaled, y, np.pad(weight, (0, padded - rows)).astype(dtype)), rows, scaling, outputs)  # type: ignore[arg-type]
+    return scaled, scaling
 
 
 def merged(data: Data) -> Data:
@@ -130,17 +104,9 @@ def gram_equivalent_rows(data: Data) -> Data:
     )
 
 
-def _rough_scaling(columns: np.ndarray, weight: np.ndarray) -> Scaling:
+def rough_scaling(columns: np.ndarray, weight: np.ndarray) -> Scaling:
     """Rounded to ten bits, so that it does not depend on the order in which the rows were summed."""
     exact = Scaling.learn(columns, weight)
     fraction, exponent = np.frexp(exact.scale)
     step = np.ldexp(1.0, exponent - 10)
     return Scaling(np.rint(exact.mean / step) * step, np.rint(fraction * 1024) * step)
-
-
-def _aligned_zeros(shape: tuple[int, int], dtype: Any) -> np.ndarray:
-    """JAX on a CPU uses an array in place if it starts on a multiple of 64 bytes, and else copies it."""
-    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    buffer = np.zeros(size + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
-    return np.ndarray(shape, dtype, buffer, start)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxsparse.core.scaling import Scaling
-from jaxsparse.models.lags import Lags, channel_names
+from jaxsparse.models.lags import Lags, channel_names, clear_of_gaps
 from jaxsparse.models.narx import NARX, DivergenceError
 
 Signal = NDArray[np.float64]
@@ -24,12 +24,14 @@ class Recordings:
         y: (samples, outputs).
         joins: the rows that were put between recordings.
         flat: whether y came as (T,).
+        counted: (samples,): those that may be learnt from; None for all.
     """
 
     u: Signal
     y: Signal
     joins: NDArray[np.int_]
     flat: bool
+    counted: NDArray[np.bool_] | None = None
 
     @classmethod
     def read(cls, u: Any, y: Any) -> Recordings:
@@ -69,10 +71,9 @@ class Recordings:
         return [slice(int(start), int(stop)) for start, stop in edges.reshape(-1, 2)]
 
     def rows(self, max_lag: int) -> NDArray[np.int_]:
-        """The samples that can be explained: those whose last `max_lag` samples cross no gap."""
-        index = np.arange(len(self.y))
-        last_gap = np.maximum.accumulate(np.where(self.measured, -1, index))
-        return index[index - last_gap > max_lag]
+        """The counted samples that can be explained: those whose last `max_lag` samples cross no gap."""
+        clear = clear_of_gaps(self.measured, max_lag)
+        return np.flatnonzero(clear if self.counted is None else clear & self.counted)
 
     def regressors(self, lags: Lags, rows: NDArray[np.int_]) -> Signal:
         """(rows, regressors)."""
@@ -119,10 +120,11 @@ class Recordings:
         return result
 
     def scalings(self) -> tuple[Scaling, Scaling]:
-        """Of the inputs and of the outputs, from the samples that were measured."""
-        measured = self.measured
-        weight = np.ones(measured.sum())
-        return Scaling.learn(self.u[measured], weight), Scaling.learn(self.y[measured], weight)
+        """Of the inputs and of the outputs, from the counted samples that were measured."""
+        rows = self.rows(0)
+        return Scaling.learn(self.u[rows], np.ones(len(rows))), Scaling.learn(
+            self.y[rows], np.ones(len(rows))
+        )
 
     def scaled(self, inputs: Scaling, outputs: Scaling) -> Recordings:
         return dataclasses.replace(self, u=inputs.apply(self.u), y=outputs.apply(self.y))

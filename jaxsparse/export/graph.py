@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import jax
 import numpy as np
 
+from jaxsparse.core.pytree import on_host
 from jaxsparse.io.fitted import model_of
 from jaxsparse.io.stored.models import Model, restore_model, store_model
 from jaxsparse.io.stored.values import Tensors
 from jaxsparse.models.architecture import Activation, Architecture
-from jaxsparse.models.inhibition import lateral_band
+from jaxsparse.models.compact import Compact
+from jaxsparse.models.inhibition import lateral_band, lateral_weights
 from jaxsparse.models.lags import channel_names
 from jaxsparse.models.linear import Linear
 from jaxsparse.models.narx import NARX
@@ -61,8 +62,7 @@ class Layer(NamedTuple):
     @property
     def lateral(self) -> np.ndarray:
         """(units, units): the inhibition between the live units."""
-        distance = np.abs(self.places - self.places[:, None])
-        return np.asarray(np.pad(self.band, 1)[np.minimum(distance, len(self.band) + 1)])
+        return np.asarray(lateral_weights(self.band, self.places, self.places[:, None]))
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _checked(model: Model) -> Model:
     """The model in NumPy float64, having met the checks that a file's would."""
     tensors: Tensors = {}
     model = restore_model(store_model(model, tensors) | {"arrays": "numpy"}, tensors)
-    return jax.tree.map(lambda leaf: leaf.astype(float) if leaf.dtype.kind == "f" else leaf, model)  # type: ignore[no-any-return]
+    return on_host(model)
 
 
 def _as_network(model: Linear) -> Network:
@@ -188,30 +188,20 @@ def _channels(fitted: Any, model: NARX, names: Sequence[str] | None) -> tuple[li
 def _output_names(fitted: Any, classes: list[Any], count: int) -> list[str]:
     if classes:
         return [f"score({label})" for label in classes[-count:]]
-    target = getattr(fitted, "table_", {}).get("target")
+    target = getattr(fitted, "target_name_", None)
     return [target] if count == 1 and isinstance(target, str) else channel_names("y", count)
 
 
 def _live_part(network: Network, outputs: list[str]) -> tuple[np.ndarray, list[Layer]]:
     """The indices of the inputs that are read, and the layers."""
-    layout, (weights, bias) = network.architecture, network.masked()
-    linked, first = weights != 0, layout.inputs
-    edges = np.cumsum([0, *layout.sizes[1:]])
-    bands = [lateral_band(width if layout.inhibition else 0) for width in layout.hidden] + [np.zeros(0)]
-    live = np.arange(layout.shape[1]) >= layout.units
-    for depth in reversed(range(len(layout.hidden))):
-        start, stop, reach = edges[depth], edges[depth + 1], len(bands[depth])
-        heard = linked[first + start : first + stop, live].any(1)
-        # A unit with no link out still counts if it is driven and inhibits one that is heard.
-        near = np.convolve(heard, np.ones(2 * reach + 1))[reach:][: stop - start] > 0
-        live[start:stop] = heard | (near & (linked[:, start:stop].any(0) | (bias[start:stop] != 0)))
-    read = np.flatnonzero(linked[:first, live].any(1))
-    layers, sources = [], read
-    for depth, band in enumerate(bands):
-        places = np.flatnonzero(live[edges[depth] : edges[depth + 1]])
-        targets, stem = edges[depth] + places, "h" if len(bands) == 2 else f"h{depth + 1}."
-        names = outputs if depth == len(layout.hidden) else [f"{stem}{place}" for place in places]
+    compact, whole = Compact.of(network), network.architecture
+    weights, bias, layers, done = compact.network.weights, compact.network.bias, [], 0
+    for depth, places in enumerate([*compact.places, np.arange(whole.outputs)]):
+        is_hidden, stem = depth < len(whole.hidden), "h" if len(whole.hidden) == 1 else f"h{depth + 1}."
+        names = [f"{stem}{place}" for place in places] if is_hidden else outputs
+        band = lateral_band(whole.hidden[depth] if is_hidden and whole.inhibition else 0)
+        own = slice(done, done + len(places))
         if names:
-            layers.append(Layer(names, weights[np.ix_(sources, targets)], bias[targets], places, band))
-        sources = np.concatenate([sources, first + targets])
-    return read, layers
+            layers.append(Layer(names, weights[: len(compact.inputs) + done, own], bias[own], places, band))
+        done = own.stop
+    return compact.inputs, layers

@@ -1,13 +1,12 @@
 """Hidden units with fixed lateral inhibition (eq. 2 of the 2019 paper). Units are on the first axis."""
 
-import functools
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxsparse.core.linalg import product
+from jaxsparse.core import xla
 from jaxsparse.core.scaling import namespace
 from jaxsparse.models.architecture import Activation
 
@@ -23,27 +22,19 @@ def lateral_band(width: int) -> NDArray[np.float64]:
     return np.exp(-np.square(distance) / 2)
 
 
-@functools.cache
-def lateral_matrix(width: int) -> NDArray[np.float64]:
-    """V, (width, width)."""
-    matrix = lateral_among(np.ones(width, bool))
-    matrix.flags.writeable = False
-    return matrix
-
-
-def lateral_among(units: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """V between the marked units of a layer alone."""
-    places = np.flatnonzero(units)
-    distance = np.minimum(np.abs(places - places[:, None]), _REACH + 1)
-    matrix: NDArray[np.float64] = np.pad(lateral_band(len(units)), (1, _REACH + 1))[distance]
-    return matrix
+def lateral_weights(band: Any, places: Any, others: Any) -> Any:
+    """The entries of V between the units at `places` and those at `others`, which broadcast."""
+    xp = namespace(places, others)
+    return xp.asarray(np.pad(band, 1))[xp.minimum(abs(places - others), len(band) + 1)]
 
 
 def inhibition(activity: Any) -> Any:
     """V·activity, at a cost that is linear in the width."""
     xp, width = namespace(activity), len(activity)
     if width <= _NARROW:
-        return product(lateral_matrix(width).astype(activity.dtype), activity)
+        places = np.arange(width)
+        lateral = lateral_weights(lateral_band(width), places, places[:, None])
+        return xla.product(lateral.astype(activity.dtype), activity)
     padded = xp.pad(activity, [(_REACH, _REACH)] + [(0, 0)] * (activity.ndim - 1))
     return sum(
         float(strength) * (padded[_REACH - d :][:width] + padded[_REACH + d :][:width])
@@ -71,5 +62,5 @@ def settle(z: Any, activation: Activation, inhibited: bool, lateral: Any = None)
     """
     if inhibited:
         activity = centred(z, activation)
-        z = z - (inhibition(activity) if lateral is None else product(lateral, activity))
+        z = z - (inhibition(activity) if lateral is None else xla.product(lateral, activity))
     return activate(z, activation)

@@ -89,6 +89,13 @@ class Lags:
         return xp.stack([signals[first - lag : end - lag, channel] for channel, lag in self.terms], axis=1)
 
 
+def clear_of_gaps(measured: Any, max_lag: int) -> Any:
+    """(T,) bool: the samples that a model can explain, as they and the `max_lag` before were measured."""
+    xp = namespace(measured)
+    gaps = xp.cumsum(xp.pad(~measured, (max_lag + 1, 0), constant_values=True))
+    return gaps[max_lag + 1 :] == gaps[: len(measured)]
+
+
 def channel_names(stem: str, count: int) -> list[str]:
     """`u` for one channel; `u0`, `u1`, … for several."""
     return [stem] if count == 1 else [f"{stem}{channel}" for channel in range(count)]

@@ -1,5 +1,7 @@
 """Layered small-world masks: a regular lattice of complete paths, some of whose links then move."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,16 +9,24 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from jaxsparse.core.gates import top_mask
+from jaxsparse.core.selection import top_mask
 from jaxsparse.models.architecture import Architecture
+
+
+def lattice_place(source: Any, unit: Any, fan_in: Any, sources: Any) -> Any:
+    """The regular lattice: which of a unit's links comes from this source. It has those under `fan_in`.
+
+    Unit j takes the sources fan_in·j, fan_in·j + 1, …, round the layer before.
+    """
+    return (source - fan_in * unit) % sources
 
 
 def lattice_order(architecture: Architecture, fan_in: int = 3) -> NDArray[np.int32]:
     """(sources, targets): each link's place in the order in which the regular lattice is laid.
 
     First come the links from inputs to outputs. Then unit after unit, taking the layers in turn, gets one
-    link onwards and `fan_in` links from the layer before: unit j takes sources fan_in·j, fan_in·j + 1, …,
-    round that layer. Other allowed links follow, and places where no link may be come last.
+    link onwards and `fan_in` links from the layer before. Other allowed links follow, and places where no
+    link may be come last.
     """
     first, units = architecture.inputs, architecture.units
     turn = np.full(architecture.shape, np.inf)
@@ -27,9 +37,9 @@ def lattice_order(architecture: Architecture, fan_in: int = 3) -> NDArray[np.int
         j = np.arange(width)
         moment = j + layer / len(architecture.sizes)
         np.minimum.at(turn, (starts[layer] + j, starts[layer + 1] - first + j % after), moment)
-        for i in range(min(fan_in, before)):
-            sources = starts[layer - 1] + (fan_in * j + i) % before
-            np.minimum.at(turn, (sources, starts[layer] - first + j), moment + 1e-6 * (i + 1))
+        place = lattice_place(np.arange(before)[:, None], j, fan_in, before)
+        incoming = turn[starts[layer - 1] : starts[layer], starts[layer] - first : starts[layer + 1] - first]
+        np.minimum(incoming, moment + 1e-6 * (place + 1), out=incoming, where=place < fan_in)
     order = np.lexsort((turn.ravel(), ~architecture.allowed.ravel()))
     return np.argsort(order).reshape(turn.shape).astype(np.int32)
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from jaxsparse.core.pytree import pytree
-from jaxsparse.core.scaling import Scaling, namespace
+from jaxsparse.core.scaling import Scaling, namespace, take
 
 
 @pytree
@@ -56,6 +56,13 @@ class Linear:
             raise ValueError(f"the model takes {len(self.mask)} inputs, but X has the shape {X.shape}")
         with jax.default_matmul_precision("highest"):
             return X @ self.coef + self.intercept
+
+    def take(self, inputs: Any) -> Linear:
+        """The model on these inputs, which hold all that it keeps. An index of −1 adds one that it drops."""
+        weights = take(self.weights, inputs, -1 if self.weights.ndim == self.mask.ndim else -2)
+        return Linear(
+            weights, self.bias, take(self.mask, inputs), self.connections, self.scaling.take(inputs)
+        )
 
     def rescaled(self, inputs: Scaling, outputs: Scaling | None = None) -> Linear:
         """This model for raw data, given that it was fitted to `inputs.apply(X)` and `outputs.apply(y)`."""

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsparse.core import xla
 from jaxsparse.core.budget import bucket
-from jaxsparse.core.lanes import one_kernel
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling, namespace
 from jaxsparse.models.lags import Lags
@@ -203,7 +203,7 @@ def _run(model: NARX, past: Past, u: Array, fused: bool = False) -> tuple[Past, 
     scan = functools.partial(lax.scan, step)
     with jax.default_matmul_precision("highest"):
         drives = known @ weights[fed:regressors] + bias
-        recent, y = (one_kernel(scan) if fused else scan)(past.y.astype(dtype), drives)
+        recent, y = (xla.one_kernel(scan) if fused else scan)(past.y.astype(dtype), drives)
     return Past(u[len(u) - first :], recent), y
 
 

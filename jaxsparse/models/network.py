@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsparse.core.linalg import product
+from jaxsparse.core import xla
 from jaxsparse.core.pytree import pytree, static
-from jaxsparse.core.scaling import Scaling, namespace
+from jaxsparse.core.scaling import Scaling, namespace, take
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.inhibition import settle
 
@@ -33,12 +33,12 @@ def propagate(
     """
     xp, first = namespace(weights, bias, inputs), architecture.inputs
     # What has reached each later unit so far. Every layer adds its share once it has settled.
-    drive = product(weights[:first].T, inputs) + bias
+    drive = xla.product(weights[:first].T, inputs) + bias
     layers, done = [drive[:0]], 0
     for width, lateral in itertools.zip_longest(architecture.hidden, laterals):
         layers.append(settle(drive[:width], architecture.activation, architecture.inhibition, lateral))
         outgoing = weights[first + done : first + done + width, done + width :]
-        drive = drive[width:] + product(outgoing.T, layers[-1])
+        drive = drive[width:] + xla.product(outgoing.T, layers[-1])
         done += width
     return xp.concatenate(layers), drive
 
@@ -111,33 +111,21 @@ class Network:
         _, outputs = self.activities(X)
         return outputs[..., 0] if self.flat else outputs
 
-    def widened(self, architecture: Architecture) -> Network:
-        """This network with unused units added to the end of its last hidden layer."""
-        before = self.architecture.units
-        if not (added := architecture.units - before):
-            return self
-        xp = namespace(self.weights, self.mask)
+    def take(self, inputs: Any = None, units: Sequence[Any] | None = None) -> Network:
+        """The network of these inputs and, layer by layer, these hidden units; by default all.
 
-        def spaced(part: Any) -> Any:
-            gap = xp.zeros((*part.shape[:-1], added), part.dtype)
-            wide = xp.concatenate([part[..., :before], gap, part[..., before:]], axis=-1)
-            return wide if part.ndim == 1 else xp.pad(wide, ((0, added), (0, 0)))
-
-        weights, bias, mask = map(spaced, (self.weights, self.bias, self.mask))
-        return Network(weights, bias, mask, self.scaling, architecture, self.flat)
-
-    def placed(self, columns: Any, inputs: int) -> Network:
-        """A NumPy network for a table of `inputs` columns, of which `columns` are this one's first inputs."""
-        architecture = self.architecture
-
-        def moved(part: Any, blank: float) -> Any:
-            rows = np.full((inputs, *part.shape[1:]), blank, part.dtype)
-            rows[columns] = part[: len(columns)]
-            return np.concatenate([rows, part[architecture.inputs :]])
-
-        scaling = Scaling(moved(self.scaling.mean, 0), moved(self.scaling.scale, 1))
-        wider = dataclasses.replace(architecture, inputs=inputs)
-        return Network(moved(self.weights, 0), self.bias, moved(self.mask, 0), scaling, wider, self.flat)
+        An index of −1 adds one that has no link. Inhibition goes by place, so units that move change it.
+        """
+        whole = self.architecture
+        inputs = np.arange(whole.inputs) if inputs is None else inputs
+        units = [np.arange(width) for width in whole.hidden] if units is None else units
+        xp, starts = namespace(inputs, *units), np.cumsum((0, *whole.hidden))
+        hidden = [xp.where(own < 0, -1, start + own) for start, own in zip(starts, units, strict=False)]
+        sources = xp.concatenate([inputs, *(xp.where(own < 0, -1, whole.inputs + own) for own in hidden)])
+        targets = xp.concatenate([*hidden, whole.units + np.arange(whole.outputs)])
+        weights, mask = (take(take(part, sources, -2), targets) for part in (self.weights, self.mask))
+        part = dataclasses.replace(whole, inputs=len(inputs), hidden=tuple(filter(None, map(len, units))))
+        return Network(weights, take(self.bias, targets), mask, self.scaling.take(inputs), part, self.flat)
 
     def rescaled(self, inputs: Scaling, outputs: Scaling | None = None) -> Network:
         """This model for raw data, given that it was fitted to `inputs.apply(X)` and `outputs.apply(y)`."""
@@ -145,6 +133,6 @@ class Network:
         if outputs is None:
             return model
         xp, units = namespace(self.weights, outputs.scale), self.architecture.units
-        weights = xp.concatenate([self.weights[:, :units], self.weights[:, units:] * outputs.scale], axis=1)
-        bias = xp.concatenate([self.bias[:units], outputs.undo(self.bias[units:])])
+        weights = xp.concatenate([self.weights[..., :units], self.weights[..., units:] * outputs.scale], -1)
+        bias = xp.concatenate([self.bias[..., :units], outputs.undo(self.bias[..., units:])], -1)
         return dataclasses.replace(model, weights=weights, bias=bias)

@@ -9,10 +9,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxsparse.core.gates import top_mask
-from jaxsparse.core.projection import Mass, find_shift, mass
+from jaxsparse.core.gates import Mass, find_shift, mass
 from jaxsparse.core.pytree import pytree, static
-from jaxsparse.core.selection import top_masks
+from jaxsparse.core.selection import top_mask, top_masks
 from jaxsparse.core.status import Status
 from jaxsparse.optim.patterns import NOfM, Shape, group_means
 

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsparse.core import xla
 from jaxsparse.core.batching import any_run
 from jaxsparse.core.gates import double_well_slope
 from jaxsparse.core.pytree import select
-from jaxsparse.core.sums import sum_of
 from jaxsparse.optim.budgets import LeafBudgets
 from jaxsparse.optim.patterns import spread
 
@@ -79,9 +79,9 @@ def move_gates(
         slopes = budgets.means([g * w for g, w in zip(grads, weights, strict=True)])
         count = _count(budgets, progress)
         # One scale for all gates: a scale for each, as in Adam, would hide which gates matter.
-        # The clip keeps each square finite, and XLA sums it faster on a CPU.
+        # The clip keeps each square finite.
         squares = sum(
-            cost * sum_of(lambda d: jnp.clip(d * d, 0, 1e30), d)
+            cost * xla.sum_of(lambda d: jnp.clip(d * d, 0, 1e30), d)
             for cost, d in zip(budgets.costs, slopes, strict=True)
         )
         gain = jax.lax.rsqrt(squares / budgets.total(count))

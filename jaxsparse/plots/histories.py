@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxsparse.core.status import Status
 from jaxsparse.plots.canvas import BLUE, COLOURS, GREY, ORANGE, canvas, labels, scale_for
-from jaxsparse.run.fit import Run
+from jaxsparse.run.loop import Run
 
 _MOST_NAMED_GATES = 12
 _MEANINGS = {"J": "squared error J", "E": "penalised error E", "r": "penalty r"}

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsparse.core.data import Data, as_data
-from jaxsparse.run.fit import Run, train
+from jaxsparse.core.data import Data
+from jaxsparse.run.fit import train
+from jaxsparse.run.loop import Run
 from jaxsparse.run.scores import judged, scores_of
 from jaxsparse.solvers.base import Solver
 
@@ -50,7 +51,7 @@ def run_one(options: Options, shared: Shared, each: Each) -> Scored:
     leaves = shared.settings | each.settings
     solver = options.structure.unflatten([leaves[index] for index in range(len(leaves))])
     key = jax.random.fold_in(jax.random.wrap_key_data(shared.key, impl=options.key_kind), each.seed)
-    data: Any = shared.data if options.make_data is None else as_data(options.make_data(key))
+    data: Any = shared.data if options.make_data is None else solver.read(options.make_data(key))
     weight = data.weight if each.fold is None else data.weight * each.fold[0]
     run = train(solver, data._replace(weight=weight), key)
 
@@ -75,12 +76,12 @@ def settings_of(solver: Solver, over: Mapping[str, Any]) -> list[dict[str, Any]]
     return [dict(zip(over, values, strict=True)) for values in itertools.product(*choices)]
 
 
-def solvers_for(solver: Solver, settings: Sequence[Mapping[str, Any]], data: Data) -> list[Solver]:
-    """A solver for each setting. Those with a capacity all get the largest, and so share a compilation."""
-    solvers: list[Any] = [dataclasses.replace(solver, **one).sized(data) for one in settings]  # type: ignore[type-var]
-    if getattr(solvers[0], "slots", None) is None or "capacity" in settings[0]:
+def solvers_for(solver: Solver, settings: Sequence[Mapping[str, Any]]) -> list[Solver]:
+    """A solver for each setting. Those that can share a capacity all get the largest."""
+    solvers: list[Any] = [dataclasses.replace(solver, **one) for one in settings]  # type: ignore[type-var]
+    if not solver.shares_capacity or "capacity" in settings[0]:
         return solvers
-    capacity = max(one.slots for one in solvers)
+    capacity = max(one.max_budget for one in solvers)
     return [dataclasses.replace(one, capacity=capacity) for one in solvers]
 
 
@@ -107,6 +108,11 @@ class Batch:
             leaves, structure = jax.tree.flatten(solver)
             alike.setdefault((structure, tuple(map(np.shape, leaves))), {})[index] = solver
         return [Batch(members, seeds, folds) for members in alike.values()]
+
+    def index(self, runs: range) -> dict[str, np.ndarray]:
+        """The setting, seed and fold of these runs."""
+        place, seed, fold = np.unravel_index(np.array(runs), self.shape)
+        return {"setting": np.array(self.settings)[place], "seed": seed, "fold": fold}
 
     def each(self, start: int, count: int) -> Each:
         """The arguments of `count` runs. Past the end the last run repeats."""

@@ -6,15 +6,16 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxsparse.core import xla
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
+from jaxsparse.core.pytree import entry
+from jaxsparse.core.threads import side_by_side
 from jaxsparse.run.batch import Batch, Options, Scored, Shared, run_one
 from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.devices import Devices
 
 _WORKING_BYTES = 2**30
-# Runs left over from whole vectors would be computed one by one.
-_VECTOR = 16
 # A chunk on a CPU is quickest while it stays in cache, but needs some runs to fill the vector units.
 _CACHE_BYTES, _MOST_ON_CPU = 2**22, 128
 
@@ -32,9 +33,7 @@ def chunk_size(batch: Batch, data: Data, where: Devices, chunk: int | None, own_
         most = (where.memory() or 4 * _WORKING_BYTES) // (4 * each)
     rounds = -(-batch.size // (max(most, 1) * lanes))
     size = bucket(-(-batch.size // (rounds * lanes)), smallest=1, steps=8)
-    if batch.solver.runs_last and size > _VECTOR:
-        size += -size % _VECTOR
-    return size * len(where.devices)
+    return (xla.whole_vectors(size) if batch.solver.batch_last else size) * len(where.devices)
 
 
 class Chunks:
@@ -64,12 +63,15 @@ class Chunks:
         missing = []
         for start in range(0, self.batch.size, self.size):
             runs = range(start, min(start + self.size, self.batch.size))
-            stored = self.store.read(self.number, runs) if self.store else None
+            stored = self.store.read(*self._chunk(runs), self.scored) if self.store else None
             if self.store and self.where.all_hosts(stored is not None) and stored:
-                yield self._keep(runs, stored)
+                yield self._keep(runs, jax.tree.leaves(stored))
             else:
                 missing.append(runs)
-        yield from self.where.map(self._compute, missing)
+        yield from side_by_side(self._compute, missing, self.where.workers)
+
+    def _chunk(self, runs: range) -> tuple[str, dict[str, np.ndarray]]:
+        return f"{self.number}-{runs.start}-{runs.stop}", self.batch.index(runs)
 
     def _each(self, start: int) -> Any:
         padded = self.size + -self.size % len(self.where.devices)
@@ -79,10 +81,18 @@ class Chunks:
         scored = self.compiled(self.shared, self._each(runs.start))
         arrays = [array[: len(runs)] for array in self.where.fetch(jax.tree.leaves(scored))]
         if self.store:
-            self.store.write(self.number, runs, arrays)
+            self.store.write(*self._chunk(runs), jax.tree.unflatten(jax.tree.structure(scored), arrays))
         return self._keep(runs, arrays)
 
     def _keep(self, runs: range, arrays: list[np.ndarray]) -> int:
         for whole, part in zip(self.arrays, arrays, strict=True):
             whole[runs.start : runs.stop] = part
         return len(runs)
+
+    def by_setting(self) -> dict[int, Scored]:
+        """The stacked runs of each of the batch's settings."""
+        each = self.batch.size // len(self.batch.settings)
+        return {
+            setting: entry(self.scored, slice(place * each, (place + 1) * each))
+            for place, setting in enumerate(self.batch.settings)
+        }

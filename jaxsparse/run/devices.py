@@ -1,8 +1,7 @@
 """Spreading chunks of runs over cores, devices and hosts."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -10,21 +9,20 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxsparse.core.threads import cores, one_blas_thread
-from jaxsparse.core.xla import COMPILER_OPTIONS
+from jaxsparse.core import xla
+from jaxsparse.core.threads import cores
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 
 @functools.lru_cache(maxsize=64)
 def _compiled(run: Callable[..., Any], options: Any, mesh: Mesh | None) -> Any:
     batched = jax.vmap(functools.partial(run, options), in_axes=(None, 0))
     if mesh is None:
-        return jax.jit(batched, compiler_options=COMPILER_OPTIONS)
+        return jax.jit(batched, compiler_options=xla.COMPILER_OPTIONS)
     whole, split = PartitionSpec(), PartitionSpec("runs")
     sharded = jax.shard_map(batched, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
-    return jax.jit(sharded, compiler_options=COMPILER_OPTIONS)
+    return jax.jit(sharded, compiler_options=xla.COMPILER_OPTIONS)
 
 
 class Devices:
@@ -35,7 +33,6 @@ class Devices:
         self.mesh = Mesh(np.array(self.devices), ("runs",)) if len(self.devices) > 1 else None
         self.several_hosts = len({device.process_index for device in self.devices}) > 1
         self.on_cpu = self.devices[0].platform == "cpu"
-        # XLA runs the small operations of a training loop on one core, so each core gets its own chunk.
         self.workers = cores() if self.on_cpu and self.mesh is None else 1
 
     def put(self, tree: T, *, split: bool = False) -> T:
@@ -79,21 +76,3 @@ class Devices:
         if not self.several_hosts:
             return [np.asarray(array) for array in arrays]
         return [np.asarray(multihost_utils.process_allgather(array, tiled=True)) for array in arrays]
-
-    def map(self, work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-        """`work` on each item, side by side where there are workers; results come in order."""
-        x64 = bool(jax.config.read("jax_enable_x64"))
-
-        def in_context(item: T) -> U:
-            with jax.enable_x64(x64):
-                return work(item)
-
-        with one_blas_thread():
-            if min(self.workers, len(items)) <= 1:
-                yield from map(work, items)
-                return
-            pool = ThreadPoolExecutor(self.workers)
-            try:
-                yield from pool.map(in_context, items)
-            finally:
-                pool.shutdown(cancel_futures=True)

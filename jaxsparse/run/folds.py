@@ -1,5 +1,7 @@
-"""Folds as row counts, so that all of them share the data."""
+"""Every way of holding rows out. A fold is (2, rows): how often each row trains, and validates."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -7,39 +9,143 @@ import jax
 import numpy as np
 from jax import Array
 
+_INNER_FOLDS, _MOST_NESTED_FOLDS, _STRETCHES = 4, 20, 5
 
-def make_folds(
-    folds: Any, y: np.ndarray, weight: np.ndarray, stratified: bool, key: Array, groups: Any = None
-) -> np.ndarray:
-    """(folds, 2, rows): how often each row is in each fold's training part, and in its validation part.
 
-    `folds` is a count, a scikit-learn splitter, or a sequence of (training rows, validation rows).
+@dataclass(frozen=True)
+class Splitting:
+    """How the rows of one data set may be held out.
+
+    Attributes:
+        cv: a count, a scikit-learn splitter, or a sequence of (training rows, validation rows).
+        X: what a splitter is given, with `y` and `groups`.
+        labels: each row's class. A count of folds is stratified by them.
+        groups: a label for each row. A count of folds keeps each group's rows together.
+        times: anything that sorts, for each row. A count of folds then trains on earlier rows alone.
     """
-    if isinstance(folds, Integral):
-        if groups is not None:
-            raise ValueError("groups of rows need a splitter that uses them, such as GroupKFold(5)")
-        return _dealt(int(folds), y, weight, stratified, key)
-    if hasattr(folds, "split") and not isinstance(folds, str):
-        folds = folds.split(np.zeros((len(y), 1)), y, *(() if groups is None else (groups,)))
-    elif isinstance(folds, str) or not np.iterable(folds):
-        raise ValueError(f"folds must be a count, a splitter or (train, validation) pairs, not {folds!r}")
-    rows = np.arange(len(y))
-    counts = [
-        [np.bincount(rows[part], minlength=len(y)).astype(np.uint16) for part in fold] for fold in folds
-    ]
-    if not counts or not (np.array(counts) @ weight > 0).all():
-        raise ValueError("every fold needs rows to train on and rows to validate on")
-    return np.array(counts)
+
+    cv: Any
+    X: Any = None
+    y: Any = None
+    labels: Any = None
+    groups: Any = None
+    times: Any = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.cv, Iterator):
+            object.__setattr__(self, "cv", list(self.cv))
+
+    def folds(self, weight: np.ndarray, key: Array, *, at_most: bool = False) -> np.ndarray:
+        """(folds, 2, rows). A count shuffles by `key` and skips rows of weight 0.
+
+        With `at_most`, a count that is more than the rows allow is lowered.
+        """
+        if isinstance(self.cv, Integral):
+            return self._counted(int(self.cv), weight > 0, key, at_most).astype(np.uint16)
+        if self.times is not None:
+            raise ValueError("times need a count of folds; a splitter makes its own order")
+        counts = self._given(len(weight))
+        if not len(counts) or not (counts @ weight > 0).all():
+            raise ValueError("every fold needs rows to train on and rows to validate on")
+        return counts
+
+    def inner(self, weight: np.ndarray, key: Array) -> np.ndarray:
+        """Folds within a fold, whose training rows are those with a weight. There may be none."""
+        splitting = replace(self, cv=_INNER_FOLDS)
+        if not isinstance(self.cv, Integral):
+            # Cutting down the splitter's own folds keeps whatever it keeps apart.
+            outer = self._given(len(weight)) * (weight > 0)
+            outer = outer[outer.any(2).all(1)]
+            if 0 < len(outer) <= _MOST_NESTED_FOLDS:
+                return np.asarray(outer[::-1][:_INNER_FOLDS])
+            splitting = replace(splitting, times=np.arange(len(weight)) if self.groups is None else None)
+        try:
+            return splitting.folds(weight, key, at_most=True)
+        except _TooFew:
+            return np.zeros((0, 2, len(weight)), np.uint16)
+
+    def _given(self, rows: int) -> np.ndarray:
+        pairs = self.cv
+        if hasattr(pairs, "split") and not isinstance(pairs, str):
+            pairs = pairs.split(self.X, self.y, *(() if self.groups is None else (self.groups,)))
+        elif isinstance(pairs, str) or not np.iterable(pairs):
+            raise ValueError(f"folds must be a count, a splitter or (train, validation) pairs, not {pairs!r}")
+        index = np.arange(rows)
+        return np.array([[np.bincount(index[part], minlength=rows) for part in pair] for pair in pairs], "u2")
+
+    def _counted(self, count: int, counted: np.ndarray, key: Array, at_most: bool) -> np.ndarray:
+        name = "times" if self.times is not None else "rows" if self.groups is None else "groups"
+        unit = np.arange(len(counted)) if name == "rows" else _ranks(getattr(self, name), name, len(counted))
+        units, first = np.unique(unit[counted], return_index=True)
+        most = len(units) - (name == "times")
+        count = min(count, most) if at_most and count >= 2 else count
+        if not (1 if at_most and name == "times" else 2) <= count <= most:
+            raise _TooFew(
+                f"cannot make {count} folds: it takes at least 2, and there are {len(units)} {name}"
+            )
+        if name == "times":
+            return self._forward(count, unit, counted)
+        order = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(len(units))
+        if self.labels is not None:
+            order = order[np.argsort(self.labels[counted][first][order], kind="stable")]
+        fold_of = np.full(unit.max() + 1, -1)
+        fold_of[units[order]] = np.arange(len(units)) % count
+        held = (fold_of[unit] == np.arange(count)[:, None]) & counted
+        return np.stack([~held, held], axis=1)
+
+    def _forward(self, count: int, time: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        """The times in `count` + 1 blocks. Each but the first, from the last back, follows its training."""
+        times = np.unique(time[counted])
+        block = blocks(len(times), count + 1)[np.searchsorted(times, time).clip(max=len(times) - 1)]
+        number = np.arange(count, 0, -1)[:, None]
+        train, held = (block < number) & counted, (block == number) & counted
+        if self.groups is not None:
+            group = _ranks(self.groups, "groups", len(counted))
+            train &= [~np.isin(group, group[rows]) for rows in held]
+            if not train.any(1).all():
+                raise _TooFew("the groups last so long that no fold can be both later and of new groups")
+        return np.stack([train, held], axis=1)
 
 
-def _dealt(count: int, y: np.ndarray, weight: np.ndarray, stratified: bool, key: Array) -> np.ndarray:
-    """Shuffle the rows, sort them by class, and deal them out in turn."""
-    rows = np.flatnonzero(weight > 0)
-    if not 2 <= count <= len(rows):
-        raise ValueError(f"cannot make {count} folds: it takes at least 2, and there are {len(rows)} rows")
-    rows = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(rows)
-    if stratified:
-        rows = rows[np.argsort(y[rows], kind="stable")]
-    held_out = np.zeros((count, len(y)), bool)
-    held_out[np.arange(len(rows)) % count, rows] = True
-    return np.stack([~held_out, held_out], axis=1).astype(np.uint16)
+class _TooFew(ValueError):
+    """The rows do not allow the folds asked for."""
+
+
+def _ranks(values: Any, name: str, rows: int) -> np.ndarray:
+    values = np.asarray(values)
+    if values.shape != (rows,):
+        raise ValueError(f"{name} needs one value for each of the {rows} rows, not the shape {values.shape}")
+    try:
+        distinct, ranks = np.unique(values, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"{name} holds missing values, or values of mixed kinds: {error}") from error
+    if (distinct != distinct).any():
+        raise ValueError(f"{name} holds missing values")
+    return ranks
+
+
+def blocks(length: int, count: int) -> np.ndarray:
+    """For each of `length` places in a row, which of `count` equal blocks it is in."""
+    return np.arange(length) * count // max(length, 1)
+
+
+def stretches(length: int, share: int, count: int = _STRETCHES) -> np.ndarray:
+    """One `share`-th of a record, held out in stretches spread over it: each sample's stretch, or −1.
+
+    >>> stretches(12, 3, count=2).tolist()
+    [-1, -1, -1, -1, 0, 0, -1, -1, -1, -1, 1, 1]
+    """
+    share = min(share, length)
+    stretch, place = np.divmod(blocks(length, min(count, length // share) * share), share)
+    return np.where(place == share - 1, stretch, -1)
+
+
+def enough_of(folds: np.ndarray, rows: int) -> np.ndarray:
+    """The first folds, as few as validate on this many rows."""
+    return folds[: np.searchsorted(np.count_nonzero(folds[:, 1], axis=1).cumsum(), rows) + 1]
+
+
+def repeats(folds: np.ndarray) -> float:
+    """How often these folds validate on a row that they use at all. Dealing rows again adds no evidence."""
+    counts = folds[..., 1, :].reshape(-1, folds.shape[-1]) > 0
+    return float(counts.sum() / counts.any(0).sum())

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from jaxsparse.core.pytree import entry
 from jaxsparse.core.status import Status
 from jaxsparse.run.batch import Scored
-from jaxsparse.run.fit import Run
+from jaxsparse.run.loop import Run
 from jaxsparse.run.scores import summarise
 
 if TYPE_CHECKING:
@@ -35,10 +36,9 @@ class Sweep:
     settings: list[dict[str, Any]]
     seeds: int
     folds: np.ndarray | None
-    _batches: list[tuple[list[int], Scored]]
+    _by_setting: list[Scored]
     _refit: Callable[[int, int], Run]
-    _to_raw: Callable[[Any], Any] = lambda model: model
-    _loss_unit: float = 1.0
+    _redundancy: float
 
     def __len__(self) -> int:
         return len(self.settings) * self._repeats
@@ -49,11 +49,7 @@ class Sweep:
 
     def __getitem__(self, index: int) -> Run:
         setting, repeat = divmod(range(len(self))[index], self._repeats)
-        return self._raw(jax.tree.map(lambda leaf: leaf[repeat, ...], self._by_setting[setting].run))
-
-    def rescaled(self, to_raw: Callable[[Any], Any], loss_unit: float) -> Sweep:
-        """For a sweep on scaled data: single models go through `to_raw`, and losses are multiplied."""
-        return dataclasses.replace(self, _to_raw=to_raw, _loss_unit=loss_unit)
+        return entry(self._by_setting[setting].run, repeat)
 
     def stacked(self, **setting: Any) -> Run:
         """All runs with these swept values as one `Run`, whose arrays have a leading axis over runs."""
@@ -69,10 +65,21 @@ class Sweep:
         return pd.DataFrame({"seed": seed.ravel(), "fold": fold.ravel(), **swept, **measured})
 
     def summary(self) -> pd.DataFrame:
-        """A row for each setting: its runs, how many failed, and each loss's mean, `_std` and `_sem`."""
+        """A row for each setting: its runs, how many failed, and each loss's mean, `_std` and `_sem`.
+
+        Folds that are dealt again over the same rows do not lower `_sem`.
+        """
         import pandas as pd
 
         return pd.DataFrame({**self._swept, **self._summary})
+
+    def means(self, **measures: Any) -> dict[str, np.ndarray]:
+        """The columns that `summary` would have for your own measures, each with a value for every run."""
+        failed = self._columns["failed"]
+        by_setting = {
+            name: np.asarray(values, float).reshape(failed.shape) for name, values in measures.items()
+        }
+        return summarise(by_setting, failed, self._redundancy)
 
     def best_setting(self) -> dict[str, Any]:
         """Of the settings with the fewest failed runs, the one with the lowest mean loss.
@@ -89,7 +96,7 @@ class Sweep:
         for seed in range(self.seeds):
             run = self._refit(best, seed)
             if Status.usable(run.status):
-                return self._raw(jax.device_get(run))
+                return jax.device_get(run)  # type: ignore[no-any-return]
         raise ValueError(f"the refit on all rows failed: {Status(int(run.status)).message}")
 
     def selection_frequency(self, **setting: Any) -> np.ndarray:
@@ -111,16 +118,6 @@ class Sweep:
         return {name: [setting[name] for setting in self.settings] for name in self.settings[0]}
 
     @cached_property
-    def _by_setting(self) -> list[Scored]:
-        found = {}
-        for members, scored in self._batches:
-            leaves, structure = jax.tree.flatten(scored)
-            for place, setting in enumerate(members):
-                rows = slice(place * self._repeats, (place + 1) * self._repeats)
-                found[setting] = jax.tree.unflatten(structure, [leaf[rows] for leaf in leaves])
-        return [found[setting] for setting in range(len(self.settings))]
-
-    @cached_property
     def _columns(self) -> dict[str, np.ndarray]:
         """(settings, repeats) arrays."""
         runs = [scored.run for scored in self._by_setting]
@@ -133,14 +130,12 @@ class Sweep:
         }
         for name in self._by_setting[0].scores:
             values = np.stack([scored.scores[name] for scored in self._by_setting]).astype(float)
-            unit = self._loss_unit if name.endswith("loss") else 1
-            columns[name] = np.where(columns["failed"], np.nan, values * unit)
+            columns[name] = np.where(columns["failed"], np.nan, values)
         return columns
 
     @cached_property
     def _summary(self) -> dict[str, np.ndarray]:
-        scores = {name: self._columns[name] for name in self._by_setting[0].scores}
-        return summarise(scores, self._columns["failed"])
+        return self.means(**{name: self._columns[name] for name in self._by_setting[0].scores})
 
     def _best_index(self) -> int:
         self._require_usable(self._columns["status"])
@@ -158,9 +153,6 @@ class Sweep:
         if len({str(jax.tree.map(np.shape, one)) for one in parts}) > 1:
             raise ValueError(f"these runs differ in shape; name one setting, such as {self.settings[0]}")
         return parts[0] if len(parts) == 1 else jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
-
-    def _raw(self, run: Run) -> Run:
-        return dataclasses.replace(run, model=self._to_raw(run.model))
 
     @staticmethod
     def _require_usable(status: np.ndarray) -> None:

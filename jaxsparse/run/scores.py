@@ -8,43 +8,59 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsparse.core import xla
 from jaxsparse.core.data import Data
 from jaxsparse.core.losses import winners
+from jaxsparse.core.scaling import namespace
 from jaxsparse.core.status import Status
 from jaxsparse.solvers.base import Solver
 
 
-def scores_of(solver: Solver, model: Any, data: Data, fold: Array | None) -> dict[str, Array]:
-    """Weighted means, by name. `fold` is (2, rows): how often each row trains, and validates."""
+def scores_of(solver: Solver, model: Any, data: Data, fold: Any) -> dict[str, Array]:
+    """Weighted means, by name. `fold` is (2, rows), or None where all rows train."""
 
-    def mean(values: Array, part: int) -> Array:
-        weight = data.weight if fold is None else data.weight * fold[part]
+    def mean(values: Array, weight: Array) -> Array:
         return jnp.where(weight > 0, values * weight, 0).sum() / weight.sum()
 
+    def loss(weight: Array) -> Array:
+        return mean(solver.row_losses(model, data._replace(weight=weight)), weight)
+
     with jax.default_matmul_precision("highest"):
-        losses = solver.row_losses(model, data)
-    scores = {"train_loss": mean(losses, 0)}
-    if fold is not None:
-        scores["validation_loss"] = mean(losses, 1)
+        if fold is None:
+            return {"train_loss": loss(data.weight)}
+        train, held = data.weight * fold
+        scores = {"train_loss": loss(train), "validation_loss": loss(held)}
         if solver.n_classes:
             wrong = winners(model(data.X).reshape(len(data.X), -1).T) != jnp.maximum(data.y, 0)
-            scores["validation_error"] = mean(wrong, 1)
+            scores["validation_error"] = mean(wrong, held)
     return scores
 
 
-def judged(status: Array, scores: Mapping[str, Array]) -> Array:
+@xla.jit
+def scores_of_each(solver: Solver, models: Any, data: Data, fold: Any) -> dict[str, Array]:
+    """`scores_of` for a stack of models."""
+    scores: dict[str, Array] = jax.lax.map(lambda model: scores_of(solver, model, data, fold), models)
+    return scores
+
+
+def judged(status: Any, scores: Mapping[str, Any]) -> Any:
     """A run's status, once it is known whether its scores overflowed."""
-    overflowed = Status.usable(status) & ~jnp.isfinite(sum(scores.values()))
-    return jnp.where(overflowed, Status.DIVERGED, status).astype(jnp.int32)
+    xp = namespace(status, *scores.values())
+    overflowed = Status.usable(status) & ~xp.isfinite(sum(scores.values()))
+    return xp.where(overflowed, Status.DIVERGED, status).astype(np.int32)
 
 
-def summarise(scores: Mapping[str, np.ndarray], failed: np.ndarray) -> dict[str, np.ndarray]:
-    """From (settings, runs) arrays: the counts, and each score's mean, `_std` and `_sem` over sound runs."""
+def summarise(scores: Mapping[str, np.ndarray], failed: np.ndarray, repeats: float) -> dict[str, np.ndarray]:
+    """From (settings, runs) arrays: the counts, and each score's mean, `_std` and `_sem` over sound runs.
+
+    So many runs as `repeats` hold the evidence of one.
+    """
     sound = (~failed).sum(1)
     summary = {"runs": np.full(len(failed), failed.shape[1]), "failed": failed.sum(1)}
     counted = np.where(sound > 0, sound, np.nan)
+    independent = np.maximum(counted / repeats, 1)
     for name, values in scores.items():
         mean = np.sum(values, 1, where=~failed) / counted
         std = np.sqrt(np.sum((values - mean[:, None]) ** 2, 1, where=~failed) / np.maximum(counted - 1, 1))
-        summary |= {name: mean, f"{name}_std": std, f"{name}_sem": std / np.sqrt(counted)}
+        summary |= {name: mean, f"{name}_std": std, f"{name}_sem": std / np.sqrt(independent)}
     return summary

@@ -1,9 +1,9 @@
 """Many runs in one call."""
 
-import contextlib
+import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -11,14 +11,18 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsparse.core.data import Data, as_data
-from jaxsparse.run.batch import Batch, Options, Shared, settings_of, solvers_for
+from jaxsparse.core.budget import check_count
+from jaxsparse.core.data import Data
+from jaxsparse.core.keys import key_from
+from jaxsparse.run.batch import Batch, Options, Scored, Shared, settings_of, solvers_for
 from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.chunks import Chunks, chunk_size
 from jaxsparse.run.devices import Devices
-from jaxsparse.run.fit import Progress, Run, fit
-from jaxsparse.run.folds import make_folds
-from jaxsparse.run.progress import progress_bar
+from jaxsparse.run.fit import fit
+from jaxsparse.run.folds import Splitting, blocks, repeats
+from jaxsparse.run.identity import describe, fingerprint
+from jaxsparse.run.loop import Run
+from jaxsparse.run.progress import Progress, progress_bar
 from jaxsparse.run.results import Sweep
 from jaxsparse.solvers.base import Solver
 
@@ -26,9 +30,6 @@ from jaxsparse.solvers.base import Solver
 @functools.partial(jax.jit, static_argnums=0)
 def _drawn(make_data: Callable[[Array], Any], root: Array, seed: int) -> Any:
     return make_data(jax.random.fold_in(root, seed))
-
-
-_first_key = jax.jit(lambda: jax.random.key(0))
 
 
 def sweep(
@@ -57,9 +58,9 @@ def sweep(
         key: `jax.random.key(0)` by default.
         seeds: the number of seeds.
         over: the values to try, by the name of a setting; all combinations are run.
-        folds: a count (shuffled anew for each seed, and stratified for classes), a scikit-learn splitter, or
-            (training rows, validation rows) pairs.
-        groups: a label for each row, for splitters that take them.
+        folds: a count (shuffled anew for each seed and stratified for classes, or stretches of a recording),
+            a scikit-learn splitter, or (training rows, validation rows) pairs.
+        groups: a label for each row. A count of folds keeps each group together; a splitter is given them.
         checkpoint: a folder for finished chunks. The same call resumes from it.
         history_every: keep every n-th row of each history; 0 keeps none.
         chunk: the runs at a time on one core or device; by default sized from the problem.
@@ -73,62 +74,77 @@ def sweep(
     >>> len(runs), runs.best_setting()
     (10, {'budget': 2})
     """
-    counts = {"seeds": (seeds, 1), "history_every": (history_every, 0), "chunk": (chunk or 1, 1)}
-    for name, (count, least) in counts.items():
-        if not isinstance(count, Integral) or count < least:
-            raise ValueError(f"{name} must be a whole number of at least {least}, not {count!r}")
-    root = _first_key() if key is None else key
+    for name, count, least in (
+        ("seeds", seeds, 1),
+        ("history_every", history_every, 0),
+        ("chunk", chunk or 1, 1),
+    ):
+        check_count(name, count, least)
+    root = key_from(0) if key is None else key
     make_data = data if callable(data) else None
-    sample = as_data(_drawn(data, root, 0) if callable(data) else data)
+    sample = solver.read(_drawn(data, root, 0) if callable(data) else data)
 
     def data_of(seed: int) -> Data:
-        return as_data(_drawn(make_data, root, seed)) if make_data and seed else sample
+        return solver.read(_drawn(make_data, root, seed)) if make_data and seed else sample
 
     settings = settings_of(solver, over or {})
-    solvers = solvers_for(solver, settings, sample)
+    solvers = solvers_for(solver, settings)
     for one in solvers:
         one.check(sample)
     splits = None
     if folds is not None:
-        folds = list(folds) if isinstance(folds, Iterator) else folds
-        labelled = ((np.asarray(rows.y), np.asarray(rows.weight)) for rows in map(data_of, range(seeds)))
-        splits = np.stack([
-            make_folds(folds, y, weight, bool(solvers[0].n_classes), jax.random.fold_in(root, seed), groups)
-            for seed, (y, weight) in enumerate(labelled)
-        ])  # fmt: skip
+        given = Splitting(folds, groups=groups)
+        splits = np.stack(
+            [
+                _folds(given, solvers[0], data_of(seed), jax.random.fold_in(root, seed))
+                for seed in range(seeds)
+            ]
+        )
 
     batches, where = Batch.group(solvers, seeds, splits), Devices(devices)
     sizes = [chunk_size(batch, sample, where, chunk, make_data is not None) for batch in batches]
     store = None
     if checkpoint is not None:
-        identity = {
-            "data": (sample, data_of(seeds - 1) if make_data else None),
-            "solver settings": solvers,
-            "seeds": seeds,
-            "key": root,
-            "folds": splits,
-            "history_every": history_every,
-        }
-        store = Checkpoint(checkpoint, identity, sizes)
+        arrays = {"data": (sample, data_of(seeds - 1) if make_data else None), "key": root, "folds": splits}
+        counts = {"seeds": seeds, "history_every": history_every}
+        named = {"solver settings": [dataclasses.replace(solver, **settings[0]), *settings], **counts}  # type: ignore[type-var]
+        store = Checkpoint(
+            checkpoint,
+            {name: fingerprint(value) for name, value in arrays.items()} | describe(named),
+            f"{type(solver).__name__}-{solver.revision}",
+            sizes,
+            then={**arrays, "solver settings": solvers, **counts},
+            unchanged=solver.revision == 1,
+        )
         sizes = store.chunks
     sizes = where.first_hosts(sizes)
 
     shared = where.put(Shared(None if make_data else sample, jax.random.key_data(root), {}))
-    results, done, total = [], 0, sum(batch.size for batch in batches)
-    with contextlib.ExitStack() as stack:
-        report = stack.enter_context(progress_bar("Sweeping")) if progress is True else progress
+    results: dict[int, Scored] = {}
+    done, total = 0, sum(batch.size for batch in batches)
+    with progress_bar("Sweeping", progress) as report:
         for number, (batch, size) in enumerate(zip(batches, sizes, strict=True)):
             options = Options(
                 jax.tree.structure(batch.solver), make_data, history_every, jax.random.key_impl(root)
             )
-            result = Chunks(batch, number, size, options, shared, where, store)
-            for count in result.fill():
+            chunks = Chunks(batch, number, size, options, shared, where, store)
+            for count in chunks.fill():
                 done += count
                 if report:
                     report(done, total)
-            results.append((batch.settings, result.scored))
+            results |= chunks.by_setting()
 
     def refit(setting: int, seed: int) -> Run:
         return fit(solvers[setting], data_of(seed), jax.random.fold_in(root, seed))
 
-    return Sweep(settings, seeds, splits, results, refit)
+    # Seeds that draw their own data are independent; otherwise they validate on the same rows again.
+    redundancy = 1.0 if splits is None else repeats(splits[:1] if make_data else splits)
+    return Sweep(settings, seeds, splits, [results[i] for i in range(len(settings))], refit, redundancy)
+
+
+def _folds(given: Splitting, solver: Solver, data: Data, key: Array) -> np.ndarray:
+    y, weight, groups = np.asarray(data.y), np.asarray(data.weight), given.groups
+    if solver.in_sequence and groups is None and isinstance(given.cv, Integral):
+        groups = np.zeros(len(y), int)
+        groups[weight > 0] = blocks(int(np.count_nonzero(weight)), int(given.cv))
+    return Splitting(given.cv, data.X, y, y if solver.n_classes else None, groups).folds(weight, key)

@@ -2,11 +2,13 @@
 
 import abc
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from jax import Array
 
-from jaxsparse.core.data import Data
+from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.status import Status
 
 
 class Result(NamedTuple):
@@ -32,8 +34,17 @@ class Solver(abc.ABC):
     int32 `status`.
     """
 
-    runs_last: ClassVar[bool] = False
-    """Whether a `vmap` should carry this solver's runs on the last axis; see `core.lanes`."""
+    revision: ClassVar[int] = 1
+    """Raise it with any change to the results or the state, so that checkpoints never mix two algorithms."""
+
+    shares_capacity: ClassVar[bool] = False
+    """Whether a sweep may set `capacity` to its settings' largest `max_budget`, and so compile once."""
+
+    in_sequence: ClassVar[bool] = False
+    """Whether the rows are samples in time, so that a fold must hold out a stretch of them."""
+
+    batch_last: ClassVar[bool] = False
+    """Whether a `vmap` should carry this solver's runs on the last axis; see `core.xla.batch_last`."""
 
     runs_in_lanes: ClassVar[int] = 16
     """The fewest runs that keep a CPU's vector units busy: the floor on a sweep's chunks."""
@@ -68,9 +79,14 @@ class Solver(abc.ABC):
         """The number of classes, or None for regression. Folds are stratified for classes."""
         return None
 
-    def sized(self, data: Data) -> "Solver":
-        """This solver, with the static settings that default from the data's shape filled in."""
-        return self
+    def read(self, data: Sequence[Any]) -> Data:
+        """A user's data as checked arrays."""
+        return as_data(data)
+
+    def resume(self, problem: Any, state: Any) -> Any:
+        """A state that stopped at a larger budget, set to go on at this solver's. A budget path calls it."""
+        status = Status.reopened(state.status)
+        return state._replace(status=status) if hasattr(state, "_replace") else replace(state, status=status)
 
     def working_bytes(self, data: Data) -> int:
         """Roughly the memory that one more run on shared data needs. It sizes the chunks of a sweep."""

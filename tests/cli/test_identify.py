@@ -65,7 +65,7 @@ def test_without_a_test_file_the_end_is_held_out(cli, tmp_path):
     data.loc[60, "pump"] = np.nan
     data.to_csv(tmp_path / "drift.csv", index=False)
     result = cli("identify", tmp_path / "drift.csv", "--input", "pump", "--output", "level", *LAGS)
-    assert "Free run on 49 samples at the end" in result.stdout
+    assert "Free run on 48 samples at the end" in result.stdout
     assert float(result.stdout.split("level: RMSE ")[1].split(",")[0]) > 1.5
     assert "Rows with a missing value: 1." in result.stderr
 

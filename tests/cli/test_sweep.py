@@ -1,6 +1,10 @@
 import json
+import shutil
+from pathlib import Path
 
 import pandas as pd
+
+from tests.run.format_1 import sweeps
 
 OPTIONS = ("--target", "y", "--budget", "1:4", "--folds", 4, "--seeds", 2)
 
@@ -28,3 +32,14 @@ def test_plot(cli, plane, tmp_path):
 
 def test_a_range_past_the_table_gives_the_maximum(refusal, plane):
     assert "the maximum is 6" in refusal("sweep", plane, "--target", "y", "--budget", "1:20")
+
+
+def test_a_checkpoint_of_format_1_is_kept_and_the_sweep_says_that_it_starts_anew(cli, tmp_path):
+    stored = Path(sweeps.__file__).with_name("command")
+    folder = shutil.copytree(stored, tmp_path / "kept")
+    text = pd.DataFrame(sweeps.X, columns=list("abc")).assign(y=sweeps.TARGET).to_csv(index=False)
+    options = ("--target", "y", "--budget", "1:2", "--folds", 2, "--checkpoint", folder)
+    first, again = (cli("sweep", "-", *options, stdin=text) for _ in range(2))
+    assert ("old chunks are kept" in first.stderr, "old chunks" in again.stderr) == (True, False)
+    assert first.stdout == again.stdout
+    assert all((folder / path.name).read_bytes() == path.read_bytes() for path in stored.iterdir())

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from jaxsparse.core import xla
 from jaxsparse.core.shuffle import shuffled
-from jaxsparse.core.xla import quick_jit
 
 KEYS = jax.random.split(jax.random.key(0), 4000)
-orders = quick_jit(jax.vmap(shuffled, (0, None, None)), static_argnums=2)
+orders = xla.jit(jax.vmap(shuffled, (0, None, None)), static_argnums=2)
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 7, 50])

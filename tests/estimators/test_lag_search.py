@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from jaxsparse.estimators.arx import fit_arx, from_record, time_constant, to_record
+from jaxsparse.estimators.arx import least_squares, time_constant
 from jaxsparse.estimators.lag_search import choose_lags
 from jaxsparse.estimators.recordings import Recordings
 from jaxsparse.models.lags import Lags
@@ -41,20 +41,15 @@ def test_what_is_given_stays():
     assert lags == Lags(((2, 7),), ((1, 2), (11, 12)))
 
 
-def test_arx_is_least_squares_and_survives_its_record():
+def test_arx_is_least_squares():
     y = 5 + lfilter([0, 2], [1, -0.9], U[:, 0] + NOISE)
-    linear = fit_arx(U[:, 0], y, Lags.of(1, 1, 1, 1))
+    linear = least_squares(Recordings.read(U[:, 0], y), Lags.of(1, 1, 1, 1))
     design = np.c_[y[:-1], U[:-1, 0], np.ones(2999)]
     expected = design @ np.linalg.lstsq(design, y[1:])[0]
     np.testing.assert_allclose(linear.network(design[:, :2]), expected)
-    np.testing.assert_allclose(
-        from_record(to_record(linear), linear.lags).network(design[:, :2])[:, 0], expected
-    )
 
 
 def test_the_time_constant_is_that_of_the_slowest_pole():
     y = lfilter([0, 1], np.poly([0.95, 0.5]), U[:, 0])
-    linear = fit_arx(U[:, 0], y, Lags.of(2, 1, 1, 1))
-    unscaled = linear.network.weights / linear.network.scaling.scale[:, None]
-    linear.network.weights[:] = unscaled
+    linear = least_squares(Recordings.read(U[:, 0], y), Lags.of(2, 1, 1, 1))
     assert time_constant(linear) == pytest.approx(-1 / np.log(0.95))

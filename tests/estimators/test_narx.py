@@ -1,13 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.signal import lfilter
+from scipy.signal import cont2discrete, lfilter
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import TimeSeriesSplit
 
 import jaxsparse as js
-from jaxsparse.estimators.arx import fit_arx
 from jaxsparse.models.narx import DivergenceError
 
 
@@ -71,6 +70,7 @@ def test_a_saved_estimator_simulates_alike(found, tmp_path):
     js.save(found, tmp_path / "model.safetensors")
     loaded, u = js.load(tmp_path / "model.safetensors"), noise(2, 100)
     np.testing.assert_array_equal(loaded.simulate(u, np.ones(10)), found.simulate(u, np.ones(10)))
+    np.testing.assert_allclose(loaded.arx_.simulate(u, np.ones(10)), found.arx_.simulate(u, np.ones(10)))
     assert loaded.get_params() == found.get_params()
 
 
@@ -136,8 +136,7 @@ def test_free_run_training_removes_the_bias_of_output_noise():
     y = lfilter([0, 1], [1, -0.9], u)
     noisy = y + 0.7 * noise(1, 250)
     fitted = with_third_order().fit(u, noisy)
-    linear = fit_arx(u, noisy, fitted.model_.lags)
-    assert rmse(fitted.simulate(u, y[:3]), y) < 0.5 * rmse(linear.simulate(u, y[:3]), y)
+    assert rmse(fitted.simulate(u, y[:3]), y) < 0.5 * rmse(fitted.arx_.simulate(u, y[:3]), y)
 
 
 def test_samples_of_weight_zero_do_not_count():
@@ -228,3 +227,20 @@ def test_a_linear_plant_with_slow_disturbances_is_fitted_at_a_short_horizon():
         fitted = js.SparseNARX(2, output_lags=3, input_lags=1, n_init=3, horizon=horizon).fit(u, y)
         weights[horizon] = fitted.linear_terms_["y"]
     assert weights[None] == pytest.approx(weights[3], abs=1e-3)
+
+
+def test_the_curve_of_an_integrator_describes_the_model_that_is_handed_over():
+    plant = cont2discrete(([0.05], [8, 1, 0]), 1)
+
+    def record(seed):
+        u = np.repeat(np.random.default_rng(seed).choice([-1.0, 1.0], 134), 15)[:2000]
+        return u, lfilter(plant[0][0], plant[1], u)
+
+    u, y = record(0)
+    measured = y + 0.02 * y.std() * noise(9, 2000)
+    fitted = js.SparseNARX(output_lags=2, input_lags=2, n_init=3).fit(u, measured)
+    assert fitted.budget_ <= 10
+    error = rmse(fitted.predict(u, measured, horizon=None), measured) / measured.std()
+    assert fitted.validation_error_ == pytest.approx(error, rel=0.3)
+    u, y = record(1)
+    assert rmse(fitted.simulate(u, y[:2]), y) < 0.05 * y.std()

@@ -45,11 +45,18 @@ def test_three_classes_with_a_text_column():
     assert model.score(frame[180:], labels[180:]) > 0.9
 
 
-def test_more_starts_fit_no_worse():
+def test_more_starts_fit_no_worse_and_leave_a_poor_minimum():
     X = np.random.default_rng(0).normal(size=(200, 3))
     y = np.sin(2 * X[:, 0]) * X[:, 1]
-    one, four = (js.SparseNetRegressor(14, n_init=n).fit(X, y).score(X, y) for n in (1, 4))
-    assert four >= one
+    one, four = (
+        1
+        - np.array(
+            [js.SparseNetRegressor(14, n_init=n, random_state=s).fit(X, y).score(X, y) for s in range(5)]
+        )
+        for n in (1, 4)
+    )
+    assert (four <= one).all()
+    assert (four < 0.8 * one).any()
 
 
 def test_screening_finds_inputs_that_matter_only_together():

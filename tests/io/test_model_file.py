@@ -79,7 +79,7 @@ def test_names_coding_and_results_come_back(path):
     frame, coding = handmade.table()
     fitted = handmade.on_table(handmade.linear(7, 7), frame, coding)
     fitted.cv_results_ = {"budget": np.arange(6)[::2], "validation_loss": np.array([np.nan, 2, np.inf])}
-    fitted.table_ = {"target": "a\nb", "columns": handmade.ODD_NAMES}
+    fitted.target_name_, fitted.file_columns_ = "a\nb", list(handmade.ODD_NAMES)
     loaded = reloaded(fitted, path)
     np.testing.assert_equal(vars(loaded) | {"model_": None}, vars(fitted) | {"model_": None})
     np.testing.assert_array_equal(loaded.predict(frame), fitted.predict(frame))

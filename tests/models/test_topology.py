@@ -5,18 +5,18 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from jaxsparse.core.xla import quick_jit
+from jaxsparse.core import xla
 from jaxsparse.models.topology import clustering, newman_watts, path_length, ring, watts_strogatz
 
 NODES, DEGREE, DRAWS = 20, 4, 200
 PEERS = {watts_strogatz: nx.watts_strogatz_graph, newman_watts: nx.newman_watts_strogatz_graph}
-measures = quick_jit(jax.vmap(lambda graph: (clustering(graph), path_length(graph))))
+measures = xla.jit(jax.vmap(lambda graph: (clustering(graph), path_length(graph))))
 
 
 @functools.cache
 def sampler(make):
     keys = jax.random.split(jax.random.key(0), DRAWS)
-    return quick_jit(lambda p: jax.vmap(lambda key: make(key, NODES, DEGREE, p))(keys))
+    return xla.jit(lambda p: jax.vmap(lambda key: make(key, NODES, DEGREE, p))(keys))
 
 
 def as_masks(graphs):

@@ -12,7 +12,7 @@ import optax
 import pytest
 
 import jaxsparse as js
-from jaxsparse.run.checkpoints import fingerprint
+from jaxsparse.run.identity import fingerprint
 from tests.run import child
 
 

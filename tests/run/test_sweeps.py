@@ -3,11 +3,10 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+from sklearn.model_selection import KFold
 
 import jaxsparse as js
 from experiments.benchmarks.problems import Recovery
-from jaxsparse.run.folds import make_folds
 
 pytestmark = pytest.mark.optimised
 KEY = jax.random.key(3)
@@ -101,21 +100,11 @@ def test_noise_labels_on_a_wide_table_score_at_chance():
     assert 0.35 < table.validation_error.mean() < 0.65
 
 
-def test_counted_folds_are_stratified_shuffled_and_skip_weightless_rows():
-    y, weight = np.repeat([0, 1, 0], [40, 10, 5]), np.repeat([1, 0], [50, 5])
-    held_out = make_folds(5, y, weight, True, KEY)[:, 1]
-    assert (held_out.sum(0) == weight).all()
-    assert (held_out @ y == 2).all()
-    assert (held_out != make_folds(5, y, weight, True, jax.random.key(0))[:, 1]).any()
-
-
-@pytest.mark.parametrize(
-    ("splitter", "groups"), [(TimeSeriesSplit(3), None), (GroupKFold(3), np.arange(20) // 4)]
-)
-def test_splitters_decide_both_parts(splitter, groups):
-    counts = make_folds(splitter, np.zeros(20), np.ones(20), False, KEY, groups)
-    found = [[np.flatnonzero(part).tolist() for part in fold] for fold in counts]
-    assert found == [[part.tolist() for part in fold] for fold in splitter.split(np.zeros(20), groups=groups)]
+def test_dealing_the_same_rows_again_does_not_shrink_the_standard_error():
+    X, y, *_ = Recovery(60, 8, 3, 0.9, signal_to_noise=3).draw(0, 0)
+    solver = js.AnnealedDilution(2, loss="squared")
+    row = js.sweep(solver, (X, y), folds=5, seeds=20).summary().iloc[0]
+    assert row.validation_loss_sem == pytest.approx(row.validation_loss_std / 5**0.5)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import jaxsparse as js
-from jaxsparse.core.xla import quick_jit
+from jaxsparse.core import xla
 
+pytestmark = pytest.mark.optimised
 SHORT = js.Course(settling=3, growing=1, pruning=3, cycles=0, polishing=3, iterations=2)
 # Each solver, with other values for settings that must not compile anew.
 CASES = {
@@ -22,6 +23,7 @@ CASES = {
     "annealed": lambda: (js.AnnealedDilution(2), {"budget": 1, "r_end": 0.3}),
     "self-organising": lambda: (js.SelfOrganisingDevelopment((8,), epochs=8, density=0.6), {"rate": 0.1}),
     "development": lambda: (js.Development(6, course=SHORT), {"budget": 5, "rewiring": 0.3}),
+    "minibatch": lambda: (js.MinibatchDilution(6, (4,), steps=200), {"budget": 5, "rate": 0.02}),
 }
 KEY = jax.random.key(7)
 
@@ -53,7 +55,7 @@ def test_a_loop_by_hand_agrees_with_fit_and_leaves_its_states_untouched(case):
     with pytest.raises(AttributeError):
         state.status = 1
 
-    compiled_step = quick_jit(type(solver).step)
+    compiled_step = xla.jit(type(solver).step)
     for index in range(int(run.iterations)):
         assert state.status == js.Status.RUNNING
         state, record = compiled_step(solver, problem, state, jax.random.fold_in(KEY, index + 1))
@@ -103,14 +105,17 @@ def test_rows_of_weight_zero_have_no_effect(case):
     assert_same_model(js.fit(solver, spoilt, KEY).model, js.fit(solver, (X, y, weight), KEY).model, X)
 
 
-def test_float32(case):
+def test_float32_gives_the_model_of_float64(case):
     solver, _ = case
     X, y = table(np.float32)
     run = js.fit(solver, (X, y), KEY)
-    scores = run.model(X)
     assert js.Status.usable(run.status)
-    assert scores.dtype == np.float32
-    assert np.corrcoef(scores, y)[0, 1] > 0.6
+    assert run.model(X).dtype == np.float32
+    with jax.enable_x64(True):
+        exact = js.fit(solver, table(), KEY).model
+        expected = np.asarray(exact(X))
+    np.testing.assert_array_equal(run.model.mask, exact.mask)
+    np.testing.assert_allclose(run.model(X), expected, atol=0.01 * expected.std())
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import jaxsparse
+from jaxsparse.core.scaling import Scaling
 from jaxsparse.io.stored.models import Model, require
 from jaxsparse.io.stored.values import Tensors, pack, unpack
 from jaxsparse.models.linear import Linear
@@ -32,7 +33,6 @@ _ATTRIBUTES = {
     "output_names": "output_names_",
     "validation_error": "validation_error_",
     "validation_curve": "cv_results_",
-    "table": "table_",
 }
 
 
@@ -52,6 +52,14 @@ def store_estimator(estimator: Any, tensors: Tensors) -> dict[str, Any]:
             warnings.warn(f"{name}= is not saved, and loads as its default: {error}", stacklevel=3)
     record = {"task": task_of(estimator), "settings": settings}
     record |= {key: pack(held[name], key, tensors) for key, name in _ATTRIBUTES.items() if name in held}
+    arx = held.get("arx_")
+    table = {
+        "target": held.get("target_name_"),
+        "columns": held.get("file_columns_"),
+        "arx": arx and _arx_rows(arx),
+    }
+    if table := {key: value for key, value in table.items() if value is not None}:
+        record["table"] = pack(table, "table", tensors)
     if (coding := held.get("coding_")) is not None:
         record["coding"] = {"columns": coding.columns, "levels": coding.levels, "fills": coding.fills}
     return record
@@ -67,17 +75,37 @@ def restore_estimator(record: dict[str, Any], tensors: Tensors, kind: str, model
     fitted = {key: unpack(record[key], tensors) for key in _ATTRIBUTES if key in record}
     vars(estimator).update({_ATTRIBUTES[key]: value for key, value in fitted.items()}, model_=model)
     require(type(fitted["budget"]) is int, "its budget is not a whole number")
+    table = unpack(record.get("table", {"dict": []}), tensors)
+    estimator.file_columns_ = table.get("columns")
     if isinstance(model, NARX):
+        estimator.arx_ = _arx(table["arx"], model) if "arx" in table else None
         _check_names(fitted["input_names"], len(model.lags.inputs), "input")
         _check_names(fitted["output_names"], len(model.lags.outputs), "output")
         return estimator
-    coding = record.get("coding")
+    coding, estimator.target_name_ = record.get("coding"), table.get("target")
     estimator.coding_ = (
         None if coding is None else Coding(coding["columns"], coding["levels"], coding["fills"])
     )
     _check_columns(fitted, estimator.coding_, len(model.scaling.mean))
     _check_targets(fitted, record["task"], model)
     return estimator
+
+
+def _arx_rows(linear: NARX) -> list[list[float]]:
+    """Each regressor's weights, mean and scale, and then the intercepts."""
+    network = linear.network
+    terms = np.column_stack([network.weights, network.scaling.mean, network.scaling.scale])
+    return [*terms.tolist(), [*network.bias.tolist(), 0.0, 1.0]]
+
+
+def _arx(rows: Any, model: NARX) -> NARX:
+    from jaxsparse.estimators.arx import linear_narx
+
+    table, lags = np.array(rows, float), model.lags
+    require(
+        table.shape == (len(lags.terms) + 1, len(lags.outputs) + 2), "its linear model does not fit its lags"
+    )
+    return linear_narx(lags, table[:, :-2], Scaling(table[:-1, -2], table[:-1, -1]), model.network.flat)
 
 
 def _check_names(names: Any, count: int, kind: str) -> None:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 MOST_CATEGORIES = 200
 _FEW = 10
 
-_IDENTIFIER_NAME = re.compile(
+IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|(row|record|case|sample|patient|serial)[\W_]?(id|no|nr|number)\.?"
     r"|unnamed: \d+)|.*[a-z](Id|ID)"
 )
@@ -25,7 +25,7 @@ _COUNTER_NAME = re.compile(
     r"(?i)index|idx|row|#|obs|record|case|sample|subject|patient|serial"
     r"|(.*[\W_])?(no|nr|key|code( number)?)\.?"
 )
-_DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datum)")
+DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datum)")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(?i)([a-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d{{4}}-[01]\d"
@@ -117,9 +117,14 @@ def tidy_texts(table: Table, name: str) -> pd.Series:
     return cells.map(lambda text: merged.get(text, text), na_action="ignore").astype("category")
 
 
+def holds_dates(texts: Sequence[str]) -> bool:
+    """Whether these distinct texts look like dates or times."""
+    return bool(np.mean([_DATE.fullmatch(text) is not None for text in texts[:100]]) > 0.8)
+
+
 def _fault_of_texts(cells: pd.Series) -> str | None:
     found = cells.cat.categories
-    if np.mean([_DATE.fullmatch(text) is not None for text in found[:100]]) > 0.8:
+    if holds_dates(found):
         return _DATES
     if len(found) == cells.count() > 3 or len(found) > max(_FEW, cells.count() / 2):
         return _IDENTIFIERS
@@ -129,16 +134,16 @@ def _fault_of_texts(cells: pd.Series) -> str | None:
 def _fault_of_numbers(table: Table, name: str) -> str | None:
     place = table.places[name]
     unnamed = name == positional(place)
-    if _DATE_NAME.fullmatch(name):
+    if DATE_NAME.fullmatch(name):
         return _DATES
-    if not (unnamed or place == 0 or _IDENTIFIER_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)):
+    if not (unnamed or place == 0 or IDENTIFIER_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)):
         return None
     values = table.values[:, place]
     values = values[np.isfinite(values)]
     if len(values) < 4 or (values % 1).any():
         return None
     distinct = len(np.unique(values))
-    if _IDENTIFIER_NAME.fullmatch(name):
+    if IDENTIFIER_NAME.fullmatch(name):
         return _IDENTIFIERS if distinct > min(2 * _FEW, len(values) / 2) else None
     counts_rows = (np.diff(values) == 1).all()
     if _COUNTER_NAME.fullmatch(name) or (unnamed and place == 0 and table.has_header):

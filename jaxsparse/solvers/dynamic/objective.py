@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsparse.core import xla
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.models.lags import Lags
 from jaxsparse.models.network import Network, propagate
 from jaxsparse.solvers.dynamic.windows import Windows
-from jaxsparse.solvers.network.levenberg_marquardt import Linearisation, covariance
+from jaxsparse.solvers.network.levenberg_marquardt import Linearisation, covariance_of
 from jaxsparse.solvers.network.objective import Objective, Pass, Slots
 
 T = TypeVar("T")
@@ -40,14 +41,14 @@ class FreeRun(Objective):
         redundancy: how many residuals count as one independent observation when the evidence is weighed.
     """
 
-    lanes: Windows
+    windows: Windows
     memory: Any
     redundancy: Any
     lags: Lags = static()
 
     @property
     def observations(self) -> Array:
-        return jnp.sum(self.lanes.weight) * len(self.lags.outputs)
+        return jnp.sum(self.windows.weight) * len(self.lags.outputs)
 
     def noise(self, loss: Array, parameters: Array) -> Array:
         return jnp.asarray(self.redundancy * super().noise(loss, parameters))
@@ -72,17 +73,28 @@ class FreeRun(Objective):
         present = jnp.concatenate([network.mask, network.bias_mask[None]])[source, target]
         _, gradient, curvature = self.linearise(network, every)
         own, shared = jnp.diagonal(curvature), curvature * present[:, None]
-        explained = covariance(shared * present, 1e-11 * own + 1e-20 + ~present) @ shared
+        explained = covariance_of(shared * present, 1e-11 * own + 1e-20 + ~present) @ shared
         novel = jnp.maximum(own - jnp.sum(shared * explained, axis=0), 1e-10 * own + 1e-20)
-        return every.spread(jnp.square(gradient - gradient @ explained) / novel, architecture.shape)[:-1]
+        return every.scatter(jnp.square(gradient - gradient @ explained) / novel, architecture.shape)[:-1]
+
+    def all_errors(self, network: Network) -> Array:
+        """(groups, steps, outputs, windows): `errors` of each group."""
+        errors: Array = lax.map(lambda group: self.errors(network, group), self.windows)
+        return errors
+
+    def residual_moments(self, network: Network) -> tuple[Array, Array]:
+        """The residuals' mean square, and their correlation with the one before."""
+        errors = self.all_errors(network) * jnp.sqrt(self.windows.weight / self.observations)[:, :, None]
+        square = jnp.sum(jnp.square(errors))
+        return square, jnp.sum(errors[:, 1:] * errors[:, :-1]) / (square + jnp.finfo(square.dtype).tiny)
 
     def summed(self, of_group: Callable[[Windows], T]) -> T:
-        """The sum over the groups of lanes, taken one at a time."""
-        total: T = jax.tree.map(lambda leaf: leaf.sum(0), lax.map(of_group, self.lanes))
+        """The sum over the groups of windows, taken one at a time."""
+        total: T = jax.tree.map(lambda leaf: leaf.sum(0), lax.map(of_group, self.windows))
         return total
 
     def errors(self, network: Network, group: Windows) -> Array:
-        """(steps, outputs, lanes): simulated less measured."""
+        """(steps, outputs, windows): simulated less measured."""
         fed, width = self.lags.n_fed_back, len(self.lags.terms)
         channel, lag = self._fed_back()
         # All that was measured enters at once. Only the errors are left to go round the loop.
@@ -112,7 +124,7 @@ class FreeRun(Objective):
 
     def _linearise_group(self, network: Network, slots: Slots, group: Windows) -> Linearisation:
         errors = self.errors(network, group)
-        steps, outputs, lanes = errors.shape
+        steps, outputs, windows = errors.shape
         fed, first, size = self.lags.n_fed_back, self.lags.max_lag, len(slots.active)
         channel, lag = self._fed_back()
         fading = (self.memory ** lag.astype(errors.dtype))[:, None]
@@ -122,12 +134,12 @@ class FreeRun(Objective):
             regressors = regressors.at[:fed].add(
                 fading[..., None] * _lagged(past, self.lags.terms[:fed], first)
             )
-        block = math.gcd(steps, 2 ** max((_BLOCK // lanes).bit_length() - 1, 0))
+        block = math.gcd(steps, 2 ** max((_BLOCK // windows).bit_length() - 1, 0))
 
         def step(recent: Array, now: tuple[Array, ...]) -> tuple[Array, Array]:
-            """∂y(t)/∂θ, (outputs, slots, lanes): the direct effect, and that through the past outputs."""
+            """∂y(t)/∂θ, (outputs, slots, windows): the direct effect, and that through the past outputs."""
             activity, slopes, feedback, carried, root = now
-            total = _take(activity, slots.source, 0) * _take(slopes, slots.target, 1)
+            total = xla.rows_at(activity, slots.source, 0) * xla.rows_at(slopes, slots.target, 1)
             for term in range(fed):
                 total += feedback[term, :, None] * recent[lag[term] - 1, channel[term]]
             # Bounded, so that JᵀJ stays finite along a chaotic path.
@@ -136,29 +148,25 @@ class FreeRun(Objective):
 
         def add_block(carry: tuple[Array, Linearisation], part: tuple[Array, ...]) -> tuple[Any, None]:
             regressors, errors, live, root = part
-            forward = Pass.of(network, regressors.swapaxes(0, 1).reshape(-1, block * lanes))
+            forward = Pass.of(network, regressors.swapaxes(0, 1).reshape(-1, block * windows))
             directions = jnp.eye(outputs, dtype=errors.dtype)[..., None] * jnp.ones_like(forward.outputs)
             slopes = (
-                jax.vmap(forward.back)(directions).reshape(outputs, -1, block, lanes).transpose(2, 0, 1, 3)
+                jax.vmap(forward.back)(directions).reshape(outputs, -1, block, windows).transpose(2, 0, 1, 3)
             )
             feedback = jnp.einsum("fk,tokl->tfol", fading * network.weights[:fed], slopes)
-            activity = forward.activity.reshape(-1, block, lanes).swapaxes(0, 1)
+            activity = forward.activity.reshape(-1, block, windows).swapaxes(0, 1)
             carried = live[:, None] * (jnp.abs(errors) < ERROR_CLIP)
             recent, jacobian = lax.scan(step, carry[0], (activity, slopes, feedback, carried, root))
-            # The barrier keeps the samples on the last axis, where the product is twice as quick.
-            jacobian = lax.optimization_barrier(jacobian.transpose(2, 0, 1, 3).reshape(size, -1))
+            # The product is quicker with the samples on the last axis.
+            jacobian = xla.stored(jacobian.transpose(2, 0, 1, 3).reshape(size, -1))
             added = Linearisation.of((root[:, None] * errors).ravel(), jacobian)
             return (recent, jax.tree.map(jnp.add, carry[1], added)), None
 
-        recent = jnp.zeros((max(lag, default=1), outputs, size, lanes), errors.dtype)
+        recent = jnp.zeros((max(lag, default=1), outputs, size, windows), errors.dtype)
         nothing = Linearisation(*(jnp.zeros(shape, errors.dtype) for shape in ((), size, (size, size))))
         parts = regressors.swapaxes(0, 1), errors, group.live, jnp.sqrt(group.weight)
         blocks = tuple(part.reshape(-1, block, *part.shape[1:]) for part in parts)
         return lax.scan(add_block, (recent, nothing), blocks)[0][1]
-
-
-def _take(array: Array, indices: Array, axis: int) -> Array:
-    return array.at[(slice(None),) * axis + (indices,)].get(mode="promise_in_bounds")
 
 
 def _clipped(error: Array, live: Array) -> Array:
@@ -166,6 +174,6 @@ def _clipped(error: Array, live: Array) -> Array:
 
 
 def _lagged(signals: Array, terms: list[tuple[int, int]], first: int) -> Array:
-    """(terms, steps, lanes) from (channels, first + steps, lanes)."""
+    """(terms, steps, windows) from (channels, first + steps, windows)."""
     end = signals.shape[1]
     return jnp.stack([signals[channel, first - lag : end - lag] for channel, lag in terms])

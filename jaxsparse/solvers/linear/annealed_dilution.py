@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,12 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsparse.core import losses
 from jaxsparse.core.batching import when
 from jaxsparse.core.budget import bucket, budget_fits, check_budget
-from jaxsparse.core.data import Data, as_data, check_labels, labels_fit, signs
-from jaxsparse.core.gates import top_mask
+from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.losses import ClassLoss, Loss, as_loss
 from jaxsparse.core.pytree import is_traced, pytree, static
+from jaxsparse.core.scaling import Scaling
+from jaxsparse.core.selection import top_mask
 from jaxsparse.core.status import Status
 from jaxsparse.models.linear import Linear
 from jaxsparse.solvers.base import Result, Solver
@@ -25,17 +27,13 @@ from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
 from jaxsparse.solvers.linear.newton import Objective, log_odds_map
 from jaxsparse.solvers.linear.search import Search, Subset
 
-# Each loss with its default ridge and a bound on its curvature.
-_LOSSES = {
-    "margin": (losses.margin, 1.0, 1.0),
-    "logistic": (losses.logistic, 1.0, 0.25),
-    "squared": (losses.squared, 1e-3, 1.0),
-}
-_SLOTS_FOR_TRACED_BUDGET = 128
+_TRACED_CAPACITY = 128
 _FEWEST_ANNEAL_STEPS, _SMALL_CELLS = 8, 2**17
 
 
 class Problem(NamedTuple):
+    """`target_mean` has the shape of a prediction. It and `target_scale` undo the scaling of the scores."""
+
     matrix: StandardisedMatrix
     targets: Array
     target_mean: Array
@@ -76,9 +74,9 @@ class AnnealedDilution(Solver):
 
     Args:
         budget: the inputs to keep, or the groups if `groups` is given.
-        loss: "margin" (a bounded squared hinge), "logistic" or "squared".
-        classes: the number of classes; not used by "squared".
-        ridge: α in the penalty α/2·|y|²; 1 for classes and 0.001 for "squared" by default.
+        loss: "margin" (a bounded squared hinge), "logistic", "squared" or a `Loss`.
+        classes: the number of classes, for "margin" and "logistic".
+        ridge: α in the penalty α/2·|y|²; by default 1 for classes, and else 0.001.
         groups: a label for each input. Inputs with one label are kept or dropped together.
         keep: the indices of inputs that must be kept. They count towards the budget.
         allowed: a bool for each input; those marked False are never kept.
@@ -100,7 +98,7 @@ class AnnealedDilution(Solver):
     """
 
     budget: Any
-    loss: str = static(default="margin")
+    loss: str | Loss = static(default="margin")
     classes: int = static(default=2)
     ridge: Any = None
     groups: Any = static(default=None)
@@ -114,16 +112,17 @@ class AnnealedDilution(Solver):
     swap_rounds: int = static(default=200)
     record_gates: bool = static(default=False)
     capacity: int | None = static(default=None)
-    slots: int = static(init=False)
+    max_budget: int = static(init=False)
+
+    shares_capacity = True
 
     def __post_init__(self) -> None:
-        if self.loss not in _LOSSES:
-            raise ValueError(f"loss must be one of {', '.join(map(repr, _LOSSES))}, not {self.loss!r}")
-        if self.classes < 2 or self.anneal_steps < 2 or self.swap_rounds < 0:
-            raise ValueError("classes and anneal_steps must be at least 2, and swap_rounds at least 0")
+        as_loss(self.loss, self.classes)
+        if self.anneal_steps < 2 or self.swap_rounds < 0:
+            raise ValueError("anneal_steps must be at least 2, and swap_rounds at least 0")
         check_budget(self.budget)
-        needed = _SLOTS_FOR_TRACED_BUDGET if is_traced(self.budget) else bucket(int(np.max(self.budget)))
-        object.__setattr__(self, "slots", self.capacity or needed)
+        needed = _TRACED_CAPACITY if is_traced(self.budget) else bucket(int(np.max(self.budget)))
+        object.__setattr__(self, "max_budget", self.capacity or needed)
         keep = np.atleast_1d(() if self.keep is None else self.keep)
         if keep.size and keep.dtype.kind not in "biu":
             raise ValueError(f"keep must hold the indices of inputs, not {self.keep!r}")
@@ -139,7 +138,7 @@ class AnnealedDilution(Solver):
 
     @property
     def n_classes(self) -> int | None:
-        return None if self.loss == "squared" else self.classes
+        return self._loss.n_classes
 
     def check(self, data: Data) -> None:
         inputs = data.X.shape[1]
@@ -153,7 +152,7 @@ class AnnealedDilution(Solver):
             raise ValueError(f"allowed has the shape {np.shape(self.allowed)}, but X has {inputs} inputs")
         groups = Groups(self.groups, inputs)
         check_budget(self.budget, groups.count, of="inputs" if groups.single else "groups")
-        check_budget(self.budget, self.slots, of="slots that `capacity` gives")
+        check_budget(self.budget, self.max_budget, of="connections that `capacity` gives room for")
         forced = groups.holding(self.keep).sum()
         if not is_traced(self.budget) and self.budget < forced:
             raise ValueError(f"budget {self.budget} is too small: keep alone takes {forced}")
@@ -161,14 +160,13 @@ class AnnealedDilution(Solver):
             raise ValueError(f"ridge must be above 0, not {self.ridge}")
         if not is_traced(self.r_start, self.r_end) and not 0 < self.r_start <= self.r_end < 1:
             raise ValueError("the penalties must satisfy 0 < r_start <= r_end < 1")
-        if self.n_classes:
-            check_labels(data, self.classes)
+        self._loss.check(data)
 
     def working_bytes(self, data: Data) -> int:
         rows, inputs = data.X.shape
-        width = Groups(self.groups, inputs).widest(self.slots) + 8
-        hessians = self.classes if (self.n_classes or 0) > 2 else 1
-        outputs = max(hessians, data.y.size // rows)
+        width = Groups(self.groups, inputs).widest(self.max_budget) + 8
+        outputs = math.prod(self._loss.shape(data.y))
+        hessians = 1 if self._loss.quadratic else outputs
         return 4 * width * (hessians * rows + outputs * inputs) * data.X.dtype.itemsize
 
     def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, AnnealedState]:
@@ -184,13 +182,8 @@ class AnnealedDilution(Solver):
         problem = Problem(StandardisedMatrix.of(data, allowed), targets, mean, scale, allowed, steps)
 
         search = self._search(problem)
-        most, least = jnp.minimum(self.slots, search.allowed.sum()), search.forced.sum()
-        status = jnp.where(budget_fits(self.budget, most, least=least), Status.RUNNING, Status.BAD_BUDGET)
-        if self.n_classes:
-            status = jnp.where(labels_fit(data, self.classes), status, Status.BAD_DATA)
-        y, gates, zero = (
-            jnp.zeros(shape, dtype) for shape in ((len(targets), inputs), search.groups.count, ())
-        )
+        most, least = jnp.minimum(self.max_budget, search.allowed.sum()), search.forced.sum()
+        y, gates, zero = (jnp.zeros(shape, dtype) for shape in ((mean.size, inputs), search.groups.count, ()))
         state = AnnealedState(
             subset=Subset(gates > 0, y, y[:, 0], zero),
             momentum=Momentum(y, y, y, zero),
@@ -198,7 +191,7 @@ class AnnealedDilution(Solver):
             r=zero,
             strength=gates,
             iteration=jnp.int32(0),
-            status=status.astype(jnp.int32),
+            status=Status.first(budget_fits(self.budget, most, least=least), self._loss.accepts(data)),
         )
         return problem, state if self.start is None else self._warm(problem, state, self.start)
 
@@ -216,9 +209,12 @@ class AnnealedDilution(Solver):
     def finish(self, problem: Problem, state: AnnealedState) -> Result:
         search = self._search(problem)
         (mask, y, intercept, _), scores = search.polish(state.subset)
-        if self.calibrate and self.loss == "margin":
+        if self._calibrated:
             affine = log_odds_map(scores, problem.targets, problem.matrix.weight)
             y, intercept = affine[:, 1:] @ y, affine[:, 1:] @ intercept + affine[:, 0]
+        elif self.calibrate and self._loss.coupled:
+            # Softmax ignores a shift of all its scores, so nothing else holds it.
+            intercept -= intercept.mean()
         shape = problem.target_mean.shape
         model = Linear(
             weights=(problem.target_scale * y).T.reshape(-1, *shape),
@@ -227,8 +223,7 @@ class AnnealedDilution(Solver):
             connections=mask.sum(dtype=jnp.int32),
             scaling=problem.matrix.scaling,
         )
-        status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
-        return Result(model, state, status)
+        return Result(model, state, Status.ended(state.status))
 
     def resume(self, problem: Problem, state: AnnealedState) -> AnnealedState:
         """A finished state, set to go on at this solver's smaller budget from its largest weights."""
@@ -237,10 +232,10 @@ class AnnealedDilution(Solver):
             state,
             strength=jnp.where(state.subset.mask, sizes, -1),
             iteration=problem.anneal_steps,
-            status=jnp.where(Status.usable(state.status), Status.RUNNING, state.status).astype(jnp.int32),
+            status=Status.reopened(state.status),
         )
 
-    def promise(self, data: Data) -> Array:
+    def screening_scores(self, data: Data) -> Array:
         """(2, groups): each one's strength after the first step of annealing, and after the last."""
         problem, state = self.init(data, jax.random.key(0))
 
@@ -252,37 +247,38 @@ class AnnealedDilution(Solver):
         return jnp.stack([first, end.strength])
 
     def row_losses(self, model: Linear, data: Data) -> Array:
-        """The squared error for regression, the Brier score for calibrated margins, and else the loss."""
-        scores = model(data.X).reshape(len(data.X), -1).T
-        if self.loss == "squared":
-            return jnp.mean((scores - data.y.reshape(len(data.X), -1).T) ** 2, 0)
-        targets = self._targets(data)[0]
-        if self.calibrate and self.loss == "margin":
-            return ((losses.probabilities(scores) - (targets > 0)) ** 2).sum(0)
-        return _LOSSES[self.loss][0](scores, targets).value.sum(0)
+        """The loss's metric; the Brier score where the scores were calibrated after fitting."""
+        scores, targets = model(data.X).reshape(len(data.X), -1).T, self._loss.targets(data.y)
+        if calibrated := self._calibrated:
+            return calibrated.brier(scores, targets)
+        return self._loss.metric(scores, targets, data.weight)
+
+    @property
+    def _loss(self) -> Loss:
+        return as_loss(self.loss, self.classes)
+
+    @property
+    def _calibrated(self) -> ClassLoss | None:
+        """The loss, if its scores are to be rescaled to log-odds."""
+        loss = self._loss
+        return loss if self.calibrate and isinstance(loss, ClassLoss) and not loss.gives_log_odds else None
 
     def _targets(self, data: Data) -> tuple[Array, Array, Array]:
-        """(outputs, rows) targets, the mean taken off them (in the shape of a prediction) and their scale."""
-        if self.n_classes:
-            targets = signs(data.y, self.classes).T
-            mean = jnp.zeros(() if self.classes == 2 else self.classes, targets.dtype)
-            return targets if self.loss == "margin" else (targets + 1) / 2, mean, jnp.ones((), targets.dtype)
-        share = data.weight / data.weight.sum()
-        mean = share @ data.y
-        centred = (data.y - mean).reshape(len(share), -1).T
+        """The scaled targets, and the mean and scale of the scores."""
+        loss, targets = self._loss, self._loss.targets(data.y)
+        each = loss.scaling(targets, data.weight)
         # One scale for all outputs, so that their errors add in the user's units.
-        scale = jnp.sqrt((centred**2 @ share).mean())
-        scale = jnp.where(scale > 0, scale, 1)
-        return centred / scale, mean, scale
+        scaling = Scaling(each.mean, jnp.sqrt(jnp.mean(each.scale**2)))
+        return loss.scaled(targets, scaling), each.mean.reshape(loss.shape(data.y)), scaling.scale
 
     def _search(self, problem: Problem) -> Search:
-        loss, default_ridge, _ = _LOSSES[self.loss]
+        default_ridge = 1.0 if self.n_classes else 1e-3
         ridge = jnp.asarray(default_ridge if self.ridge is None else self.ridge, problem.targets.dtype)
-        objective = Objective(loss, problem.targets, problem.matrix.weight, ridge)
+        objective = Objective(self._loss, problem.targets, problem.matrix.weight, ridge)
         groups = Groups(self.groups, len(problem.matrix.mean))
         forced = jnp.asarray(groups.holding(self.keep))
         allowed = groups.total(problem.allowed.astype(jnp.int32)) > 0
-        return Search(problem.matrix, groups, objective, forced, allowed, self.slots)
+        return Search(problem.matrix, groups, objective, forced, allowed, self.max_budget)
 
     def _warm(self, problem: Problem, state: AnnealedState, start: Linear) -> AnnealedState:
         matrix, groups, objective, *_ = self._search(problem)
@@ -300,7 +296,7 @@ class AnnealedDilution(Solver):
     def _anneal(self, problem: Problem, state: AnnealedState) -> AnnealedState:
         dtype = state.r.dtype
         count, last = state.iteration.astype(dtype), (problem.anneal_steps - 1).astype(dtype)
-        unit = problem.matrix.weight.sum() * _LOSSES[self.loss][2]
+        unit = problem.matrix.weight.sum() * self._loss.typical_curvature
         r = (unit * self.r_start * (self.r_end / self.r_start) ** (count / last)).astype(dtype)
         subset, momentum, gates, strength = anneal(
             self._search(problem), state.subset, state.momentum, count, r, unit, self.budget
@@ -315,7 +311,7 @@ class AnnealedDilution(Solver):
         subset = when(
             rounding,
             lambda old: old._replace(
-                mask=top_mask(rank, self.budget, self.slots), value=jnp.full_like(old.value, jnp.inf)
+                mask=top_mask(rank, self.budget, self.max_budget), value=jnp.full_like(old.value, jnp.inf)
             ),
             state.subset,
         )

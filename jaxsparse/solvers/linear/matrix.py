@@ -2,41 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsparse.core import xla
 from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import pytree
 from jaxsparse.core.scaling import Scaling
 
-_BLOCK_CELLS, _FEWEST_IN_BLOCK = 2**17, 64
-
-
-def _in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
-    """`function(table)`, which turns each row into an entry of its result's last axis, a few rows at a time.
-
-    What it makes on the way then stays in cache, where XLA would make whole copies of the table.
-    """
-    size = max(_BLOCK_CELLS // table.shape[1], _FEWEST_IN_BLOCK)
-    if len(table) <= 2 * size:
-        return function(table)
-
-    def fill(block: Array, result: Array) -> Array:
-        # Both slices are clamped alike, so the last block overlaps the one before it.
-        part = function(lax.dynamic_slice_in_dim(table, block * size, size))
-        return lax.dynamic_update_slice_in_dim(result, part, block * size, axis=-1)
-
-    blank = jnp.zeros(jax.eval_shape(function, table).shape, table.dtype)
-    filled: Array = lax.fori_loop(0, -(-len(table) // size), fill, blank)
-    return filled
-
 
 def _squares_times(columns: Array, values: Array) -> Array:
-    return _in_blocks(lambda block: jnp.inner(values, block**2), columns)
+    return xla.in_blocks(lambda block: jnp.inner(values, block**2), columns)
 
 
 @pytree
@@ -59,7 +36,7 @@ class StandardisedMatrix:
         # Any typical value will do to keep an offset from eating digits: take the median of three rows.
         a, b, c = X[0], X[len(X) // 4], X[len(X) // 2]
         origin = jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
-        columns = _in_blocks(lambda rows: (rows - origin).T, X)
+        columns = xla.in_blocks(lambda rows: (rows - origin).T, X)
         share = weight / weight.sum()
         mean, mean_square = columns @ share, _squares_times(columns, share)
         variance = mean_square - mean**2
@@ -78,7 +55,7 @@ class StandardisedMatrix:
     def rmatvec(self, values: Array) -> Array:
         """(…, rows) values to their (…, inputs) products with each input."""
         # A CPU copies the right operand of a product. The barrier keeps the table on the left.
-        products = jnp.moveaxis(lax.optimization_barrier(jnp.inner(self.columns, values)), 0, -1)
+        products = jnp.moveaxis(xla.stored(jnp.inner(self.columns, values)), 0, -1)
         return (products - values.sum(-1, keepdims=True) * self.mean) * self.gain
 
     def energy(self, curvature: Array, products: Array) -> Array:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxsparse.core import losses
 from jaxsparse.core.linalg import cholesky, solve_factored
+from jaxsparse.core.losses import Logistic, Loss, Terms
 
 _MOST_STEPS = 40
 _CONJUGATE_STEPS = 8
@@ -17,20 +17,16 @@ _CONJUGATE_STEPS = 8
 class Objective(NamedTuple):
     """Σ weight·loss(scores, targets) + ridge/2·|weights|², where the intercept is free."""
 
-    loss: losses.Loss
+    loss: Loss
     targets: Array
     weight: Array
     ridge: ArrayLike
 
-    def terms(self, scores: Array) -> losses.Terms:
-        return losses.Terms(*(term * self.weight for term in self.loss(scores, self.targets)))
+    def terms(self, scores: Array) -> Terms:
+        return self.loss.terms(scores, self.targets, self.weight)
 
     def penalties(self, size: int) -> Array:
         return jnp.where(jnp.arange(size) > 0, self.ridge, 0).astype(self.targets.dtype)
-
-    @property
-    def is_softmax(self) -> bool:
-        return self.loss is losses.logistic and len(self.targets) > 1
 
 
 class Fit(NamedTuple):
@@ -64,14 +60,11 @@ def _direction(objective: Objective, active: Array, fit: Fit, factor: Array | No
     factor = hessian_factor(objective, active, terms.curvature) if factor is None else factor
 
     def bend(change: Array) -> Array:
-        if not objective.is_softmax:
-            return terms.curvature * change
-        probability = losses.probabilities(fit.scores)
-        return objective.weight * probability * (change - (probability * change).sum(0))
+        return objective.loss.hessian_times(fit.scores, terms, objective.weight, change)
 
     slope = terms.slope + bend(fit.weights @ active - fit.scores)
     gradient = jnp.inner(slope, active) + penalties * fit.weights
-    if objective.is_softmax:
+    if objective.loss.coupled:
         # Softmax couples the classes. Their separate Hessians precondition the joint one, which is too large
         # to form. The small shift holds the one direction that softmax ignores: all intercepts together.
         shift = penalties + 1e-5 * objective.weight.sum() * (penalties == 0)
@@ -103,15 +96,11 @@ def refit(
     """
     penalties = objective.penalties(len(active))
 
-    constant = (
-        hessian_factor(objective, active, objective.weight[None])
-        if objective.loss is losses.squared
-        else None
-    )
+    constant = hessian_factor(objective, active, objective.weight[None]) if objective.loss.quadratic else None
 
     def by_part(values: Array) -> Array:
         # Independent outputs each take their own step length.
-        return values.sum(keepdims=True) if objective.is_softmax else values.sum(-1, keepdims=True)
+        return values.sum(keepdims=True) if objective.loss.coupled else values.sum(-1, keepdims=True)
 
     def advance(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, length, _, count = carry
@@ -135,9 +124,8 @@ def refit(
     return fit._replace(value=fit.value.sum())
 
 
-def log_odds_map(scores: Array, signs: Array, weight: Array) -> Array:
+def log_odds_map(scores: Array, member: Array, weight: Array) -> Array:
     """(outputs, 1 + outputs): the affine map from margin scores to log-odds, by Platt's method."""
-    member = (signs > 0).astype(scores.dtype)
     inside = (member @ weight)[:, None]
     if len(scores) == 1:
         shares = jnp.where(member > 0, (inside + 1) / (inside + 2), 1 / (weight.sum() - inside + 2))
@@ -149,7 +137,7 @@ def log_odds_map(scores: Array, signs: Array, weight: Array) -> Array:
     spread = jnp.sqrt((scores - mean[:, None]) ** 2 @ share) + jnp.finfo(scores.dtype).eps ** 0.5
     active = jnp.concatenate([jnp.ones_like(scores[:1]), (scores - mean[:, None]) / spread[:, None]])
     # Several classes have a scale for each pair, which needs a real penalty.
-    objective = Objective(losses.logistic, shares, weight, 1e-3 if len(scores) == 1 else 0.1)
+    objective = Objective(Logistic(max(len(scores), 2)), shares, weight, 1e-3 if len(scores) == 1 else 0.1)
     start = jnp.zeros((len(scores), len(active)), scores.dtype)
     fitted = refit(objective, active, start, jnp.zeros_like(scores), 1e-7).weights
     scale = fitted[:, 1:] / spread

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxsparse.core import losses
 from jaxsparse.core.batching import when
+from jaxsparse.core.losses import winners
 from jaxsparse.core.pytree import select
 from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
 from jaxsparse.solvers.linear.newton import Fit, Objective, refit
@@ -33,12 +33,12 @@ class Search(NamedTuple):
     objective: Objective
     forced: Array
     allowed: Array
-    slots: int
+    capacity: int
 
     def _inputs(self, mask: Array) -> Array:
         """The kept inputs, padded with an index past the end."""
         kept = self.groups.spread(mask)
-        found, inputs = lax.top_k(kept.astype(jnp.float32), self.groups.widest(self.slots))
+        found, inputs = lax.top_k(kept.astype(jnp.float32), self.groups.widest(self.capacity))
         return jnp.where(found > 0, inputs, len(kept))
 
     def _packed(self, subset: Subset, inputs: Array) -> Array:
@@ -69,7 +69,7 @@ class Search(NamedTuple):
             Swaps.none(self.groups, scores.dtype),
         )
         # The estimate is exact for single inputs under the squared loss; otherwise runners-up may do better.
-        exact = self.objective.loss is losses.squared and self.groups.single
+        exact = self.objective.loss.quadratic and self.groups.single
         alone = 1 if exact else 3 if self.groups.single else 6
         enough = _TOLERANCE * subset.value
         n_singles = (swaps.gain[:alone] > (enough if exact else -jnp.inf)).sum()
@@ -105,7 +105,7 @@ class Search(NamedTuple):
         def eased(easing: ArrayLike) -> Fit:
             return refit(objective._replace(ridge=easing * objective.ridge), active, start, scores, 1e-7)
 
-        if objective.loss is losses.squared:
+        if objective.loss.n_classes is None:
             fit = eased(_MOST_EASING)
         else:
             fit = _refit_low_ridge(
@@ -116,10 +116,10 @@ class Search(NamedTuple):
 
 def _refit_low_ridge(objective: Objective, fit: Fit, eased: Callable[[Array], Fit], inputs: Array) -> Fit:
     """The fit with a far smaller ridge, if few rows are wrong and it mends most; else with the usual one."""
-    labels, rows = losses.winners(2 * objective.targets - 1), objective.weight.sum()
+    labels, rows = winners(2 * objective.targets - 1), objective.weight.sum()
 
     def wrong(fit: Fit) -> Array:
-        return jnp.sum(objective.weight * (losses.winners(fit.scores) != labels))
+        return jnp.sum(objective.weight * (winners(fit.scores) != labels))
 
     def attempt(carry: tuple[Array, Array, Fit]) -> tuple[Array, Array, Fit]:
         _, easing, _ = carry

@@ -8,8 +8,8 @@ from jax import Array
 
 from jaxsparse.core.pytree import is_traced, pytree, static
 
-# So that a small budget, too, has some units to choose from.
-_SPARE_LINKS = 16
+# So that a small budget, too, has some units and links to choose from.
+_SPARE_LINKS, _FEWEST_REGROWN = 16, 4
 _CYCLE = 4  # rounds: one that grows, and three that prune
 
 
@@ -23,7 +23,8 @@ class Course:
         settling: rounds at the first count, which is `start` times the budget, and 16 more.
         growing: rounds in which the count rises to `peak` times the first.
         pruning: rounds in which it falls to the budget, by the same fraction in each.
-        cycles: how often it then grows to `peak` times the budget and falls back, in four rounds.
+        cycles: how often it then grows to `peak` times the budget, or by 4 links, and falls back, in
+            four rounds.
         polishing: the most rounds at the budget.
         iterations: Levenberg-Marquardt iterations in a round. Budgets under 100 get up to twice as many.
         tolerance: a round ends at a step that gains less than this fraction; at the budget, the run does.
@@ -56,6 +57,11 @@ class Course:
     def rounds(self) -> int:
         return self.shaping + self.polishing
 
+    @property
+    def resumed(self) -> int:
+        """The rounds that a run skips when it goes on from a larger budget: all before the last cycle."""
+        return self.shaping - _CYCLE * min(self.cycles, 1)
+
     def most_links(self, budget: int) -> tuple[int, int]:
         """Bounds on the first count and on the peak."""
         first = math.ceil(self.start * budget) + _SPARE_LINKS
@@ -73,7 +79,9 @@ class Course:
         past = done - (self.shaping - _CYCLE * self.cycles)
         falling = budget * (thick / jnp.maximum(budget, 1)) ** jnp.clip(-past / self.pruning, 0, 1)
         swell = (-past % _CYCLE) * ((past > 0) & (done < self.shaping)) / (_CYCLE - 1)
-        return jnp.round(falling * (1 + (self.peak - 1) * swell)).astype(jnp.int32)
+        return jnp.round(falling + swell * jnp.maximum((self.peak - 1) * falling, _FEWEST_REGROWN)).astype(
+            jnp.int32
+        )
 
     def steps(self, budget: Array) -> Array:
         """The iterations in a round."""

@@ -23,20 +23,20 @@ from jaxsparse.solvers.network.rule import Growth, develop
 from jaxsparse.solvers.network.sampling import counted_first, sample_rows, unevenness
 from jaxsparse.solvers.network.table_objective import BLOCK, TableObjective
 
-_SLOTS_FOR_TRACED_BUDGET, _MOST_LINKS = 64, 4096
+_TRACED_CAPACITY, _MOST_LINKS = 64, 4096
 # What a parameter must gain over a linear model, in units of twice the log-likelihood. AIC asks for 2.
 _CHANCE_GAIN = 4.0
-# The evidence is not asked before the units have found work: it would take them for noise.
+# The ridge is capped for the first rounds, or the evidence would shut the new units off.
 _UNJUDGED_ROUNDS, _FIRST_RIDGE, _RIDGE_RANGE, _BIAS_RIDGE = 4, 0.01, (1e-9, 1e4), 1e-6
 
 
 class Problem(NamedTuple):
-    """The shape is found on the objective's first `sample` blocks. The second round starts at `initial_network`."""
+    """The shape is found on the objective's first `sample` blocks. The second round starts at `initial`."""
 
     objective: TableObjective
-    units: Unscaler
+    unscaler: Unscaler
     sample: Array
-    initial_network: Network
+    initial: Network
 
 
 class DevelopmentState(NamedTuple):
@@ -59,7 +59,7 @@ class Development(NetworkSolver):
     Args:
         budget: the feed-forward and span links to end with.
         hidden: the width of each hidden layer. By default there is one, as wide as the first links need.
-        loss: "squared" or "logistic".
+        loss: "squared", "logistic" or a `Loss`.
         classes: the number of classes, for "logistic".
         span: whether links may skip layers.
         inhibition: whether hidden units inhibit their neighbours.
@@ -80,24 +80,29 @@ class Development(NetworkSolver):
     ridge: Any = None
     course: Course = dataclasses.field(default_factory=Course)
     capacity: int | None = static(default=None)
-    slots: int = static(init=False)
+    max_budget: int = static(init=False)
+
+    revision = 2
+    shares_capacity = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        known = _SLOTS_FOR_TRACED_BUDGET if is_traced(self.budget) else int(np.max(self.budget))
-        object.__setattr__(self, "slots", self.capacity or bucket(known, 16, steps=8 if known > 64 else 4))
+        known = _TRACED_CAPACITY if is_traced(self.budget) else int(np.max(self.budget))
+        object.__setattr__(
+            self, "max_budget", self.capacity or bucket(known, 16, steps=8 if known > 64 else 4)
+        )
 
     @property
     def max_iterations(self) -> int:
         return self.course.rounds
 
     def default_width(self, inputs: int, outputs: int) -> int:
-        return units_for(self.course.most_links(self.slots)[0], inputs, outputs)
+        return units_for(self.course.most_links(self.max_budget)[0], inputs, outputs)
 
     def check(self, data: Data) -> None:
         super().check(data)
         check_budget(self.budget, _MOST_LINKS, of="links that Development fits; MinibatchDilution takes more")
-        check_budget(self.budget, self.slots, of="slots that `capacity` gives")
+        check_budget(self.budget, self.max_budget, of="connections that `capacity` gives room for")
         if not is_traced(self.ridge) and self.ridge is not None and not 0 < self.ridge < np.inf:
             raise ValueError(f"ridge must be above 0, not {self.ridge}")
         if not is_traced(self.rewiring) and not 0 <= self.rewiring <= 1:
@@ -108,7 +113,7 @@ class Development(NetworkSolver):
         architecture = self._working(self.architecture(data))
         size, rows = (
             self._sizes(architecture)[-1],
-            sample_rows(np.float64(len(data.X)), np.float64(self.slots)),
+            sample_rows(np.float64(len(data.X)), np.float64(self.max_budget)),
         )
         return float(rows * architecture.outputs + size) * size**2
 
@@ -118,12 +123,10 @@ class Development(NetworkSolver):
 
     def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, DevelopmentState]:
         data = as_data(data)
-        rows, units = self._standardised(data)
-        architecture, order = self._working(units.architecture), counted_first(rows.weight, key)
+        rows, unscaler = self._standardised(data)
+        architecture, order = self._working(unscaler.architecture), counted_first(rows.weight, key)
         X, targets, weight = (part[order] for part in rows)
-        objective = TableObjective.of(
-            X, targets, weight, self.loss == "logistic", self._sizes(architecture)[-1]
-        )
+        objective = TableObjective.of(X, targets, weight, self._loss, self._sizes(architecture)[-1])
 
         links, varying = self.course.first_links(self._budget), jnp.abs(rows.X).max(0) > 0
         spans = jnp.minimum(
@@ -133,7 +136,9 @@ class Development(NetworkSolver):
             key, architecture, links - spans, rows.X.dtype, rewiring=self.rewiring, inputs=varying
         )
         if self.span:
-            relevance = jnp.abs(rows.X.T @ (rows.weight[:, None] * rows.y))
+            relevance = jnp.abs(
+                rows.X.T @ (rows.weight[:, None] * self._loss.slopes(0 * rows.y.T, rows.y.T)[0].T)
+            )
             scores = jnp.pad(
                 relevance, ((0, architecture.units), (architecture.units, 0)), constant_values=-1
             )
@@ -148,24 +153,26 @@ class Development(NetworkSolver):
             0 * network.weights, 0 * network.bias, network.mask & direct, network.scaling, architecture
         )
         growth = Growth.start(linear, _FIRST_RIDGE, varying)
-        status = self._first_status(data, min(self.slots, architecture.max_links))
+        status = self._first_status(data, min(self.max_budget, architecture.max_links))
         state = DevelopmentState(growth, growth.loss, jnp.int32(0), status)
-        return Problem(objective, units, sample, network), state
+        return Problem(objective, unscaler, sample, network), state
 
     def step(self, problem: Problem, state: DevelopmentState, key: Array) -> tuple[DevelopmentState, Record]:
         course, before, done, every = self.course, state.growth, state.round + 1, problem.objective.blocks
         objective = dataclasses.replace(problem.objective, blocks=course.blocks(done, problem.sample, every))
+        architecture = before.network.architecture
         count, polishing = before.network.connections, done > course.shaping
-        # Only a resumed run has too many links while polishing. It loses them gently, and its clock waits.
-        surplus = polishing & (count > self._budget)
-        links = course.links(done, self._budget, problem.initial_network.connections * (self._budget > 1))
+        # Only a resumed run has too many links here. It loses them gently, and its clock waits.
+        surplus = (state.round == course.resumed) & (count > self._budget)
+        links = course.links(done, self._budget, problem.initial.connections * (self._budget > 1))
+        links = jnp.where(surplus, jnp.maximum(self._budget, 7 * count // 8), links)
         growth = develop(
             objective,
             before,
-            links=jnp.where(done == 1, count, jnp.maximum(links, surplus * (7 * count // 8))),
+            links=jnp.where(done == 1, count, links),
             budget=self._budget,
             iterations=jnp.where(state.status == Status.RUNNING, course.steps(self._budget), 0),
-            sizes=self._sizes(before.network.architecture),
+            sizes=self._sizes(architecture),
             ridge_range=self._ridge_range(done, before.ridge.dtype),
             tolerance=course.tolerance,
         )
@@ -174,33 +181,38 @@ class Development(NetworkSolver):
         # model than chance would are shrunk until they do, or are gone.
         idle = objective.gain(linear_loss, growth.loss) < _CHANCE_GAIN * growth.determined
         idle &= (done > _UNJUDGED_ROUNDS) & (objective.blocks == problem.sample)
+        # A linear model with more links than this network has is no fair yardstick.
+        idle &= count >= problem.initial.mask[: architecture.inputs, architecture.units :].sum()
         growth = growth._replace(ridge=growth.ridge.at[0].max(2 * idle * before.ridge[0]))
-        growth = select(done == 1, before._replace(network=problem.initial_network, loss=growth.loss), growth)
+        growth = select(done == 1, before._replace(network=problem.initial, loss=growth.loss), growth)
 
         steady = polishing & (count == growth.network.connections) & (objective.blocks == every)
         gained = before.loss - growth.loss > course.tolerance * growth.loss
         status = jnp.where(steady & growth.stalled & ~gained, Status.CONVERGED, state.status).astype(
             jnp.int32
         )
-        loss = growth.loss / objective.observations / (2 if self.n_classes else 1)
+        loss = self._recorded(growth.loss / 2 / objective.rows, architecture.outputs)
         return DevelopmentState(growth, linear_loss, done - surplus, status), Record(
             loss, count.astype(jnp.int32)
         )
 
     def finish(self, problem: Problem, state: DevelopmentState) -> Result:
-        network = state.growth.network.widened(problem.units.architecture)
-        model = problem.units.model(pad(network, self._budget, state.growth.inputs))
-        status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
-        return Result(model, state, status)
+        network, whole = state.growth.network, problem.unscaler.architecture
+        if (added := whole.units - network.architecture.units) > 0:
+            network = network.take(
+                units=[np.pad(np.arange(whole.units - added), (0, added), constant_values=-1)]
+            )
+        model = problem.unscaler.model(pad(network, self._budget, state.growth.inputs))
+        return Result(model, state, Status.ended(state.status))
 
-    def resume(self, state: DevelopmentState) -> DevelopmentState:
-        status = jnp.where(Status.usable(state.status), Status.RUNNING, state.status).astype(jnp.int32)
-        return state._replace(round=jnp.int32(self.course.rounds - 2), status=status)
+    def resume(self, problem: Problem, state: DevelopmentState) -> DevelopmentState:
+        """Prune to this budget, an eighth of the links a round; then regrow and prune once, and polish."""
+        return state._replace(round=jnp.int32(self.course.resumed), status=Status.reopened(state.status))
 
     @property
     def _budget(self) -> Array:
         """A bad budget has its status, and must only stay within the arrays."""
-        return jnp.clip(jnp.asarray(self.budget), 0, self.slots).astype(jnp.int32)
+        return jnp.clip(jnp.asarray(self.budget), 0, self.max_budget).astype(jnp.int32)
 
     def _working(self, architecture: Architecture) -> Architecture:
         """Units of a lone hidden layer that the first links do not reach are never computed."""
@@ -214,9 +226,12 @@ class Development(NetworkSolver):
     def _sizes(self, architecture: Architecture) -> tuple[int, ...]:
         """The lengths of the parameter vector for a thin network and for a thick one."""
         peak = min(
-            self.course.most_links(self.slots)[1] + 2 * len(architecture.hidden), architecture.max_links
+            self.course.most_links(self.max_budget)[1] + 2 * len(architecture.hidden), architecture.max_links
         )
-        thick, thin = peak + architecture.shape[1], 8 * round((1.5 * self.slots + architecture.outputs) / 8)
+        thick, thin = (
+            peak + architecture.shape[1],
+            8 * round((1.5 * self.max_budget + architecture.outputs) / 8),
+        )
         return (thin, thick) if thick > max(64, 1.3 * thin) else (thick,)
 
     def _ridge_range(self, done: Array, dtype: Any) -> tuple[Array, Array]:

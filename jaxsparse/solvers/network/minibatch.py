@@ -22,7 +22,6 @@ from jaxsparse.optim import dilute, masks
 from jaxsparse.solvers.base import Result
 from jaxsparse.solvers.network.base import NetworkSolver, Record, Unscaler
 from jaxsparse.solvers.network.rewiring import grow, mend, pad
-from jaxsparse.solvers.network.table_objective import row_losses
 
 _DILUTING, _POLISHING = 16, 4  # rounds
 _RESUMED_SHARE, _WIDEST = 0.2, 4096
@@ -34,7 +33,7 @@ class Problem(NamedTuple):
     rows: Data
     ends: Array
     varying: Array
-    units: Unscaler
+    unscaler: Unscaler
 
 
 class MinibatchState(NamedTuple):
@@ -68,29 +67,31 @@ class MinibatchDilution(NetworkSolver):
     decay: Any = 0.1
     batch: int = static(default=64)
     capacity: int | None = static(default=None)
-    slots: int = static(init=False)
+    max_budget: int = static(init=False)
+
+    shares_capacity = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         known = 0 if is_traced(self.budget) else int(np.max(self.budget))
-        object.__setattr__(self, "slots", self.capacity or known)
+        object.__setattr__(self, "max_budget", self.capacity or known)
 
     @property
     def max_iterations(self) -> int:
         return _DILUTING + _POLISHING
 
     def default_width(self, inputs: int, outputs: int) -> int:
-        return min(bucket(3 * self.slots // (inputs + outputs), smallest=64), _WIDEST)
+        return min(bucket(3 * self.max_budget // (inputs + outputs), smallest=64), _WIDEST)
 
     def working_bytes(self, data: Data) -> int:
         return (2 * data.X.size + 16 * self.architecture(data).max_links) * data.X.dtype.itemsize
 
     def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, MinibatchState]:
         data = as_data(data)
-        rows, units = self._standardised(data)
-        architecture, dtype = units.architecture, rows.X.dtype
+        rows, unscaler = self._standardised(data)
+        architecture, dtype = unscaler.architecture, rows.X.dtype
         problem = Problem(
-            rows, jnp.cumsum(rows.weight) / rows.weight.sum(), jnp.abs(rows.X).max(0) > 0, units
+            rows, jnp.cumsum(rows.weight) / rows.weight.sum(), jnp.abs(rows.X).max(0) > 0, unscaler
         )
         # Links to the next layer start at random, and span links at 0.
         adjacent = architecture.target_layer - architecture.source_layer[:, None] == 1
@@ -107,7 +108,9 @@ class MinibatchDilution(NetworkSolver):
         def descend(optimiser: Any, inner: Any, network: Network, mask: Any) -> tuple[Network, Any]:
             def update(i: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
                 parameters, inner = carry
-                slopes = jax.grad(self._loss)(parameters, architecture, problem, jax.random.fold_in(key, i))
+                slopes = jax.grad(self._batch_loss)(
+                    parameters, architecture, problem, jax.random.fold_in(key, i)
+                )
                 slopes = slopes if mask is None else jax.tree.map(jnp.multiply, slopes, mask)
                 moves, inner = optimiser.update(slopes, inner, parameters)
                 return optax.apply_updates(parameters, moves), inner
@@ -122,7 +125,7 @@ class MinibatchDilution(NetworkSolver):
 
         def repair(network: Network) -> Network:
             whole = mend(network, problem.varying)
-            slopes, _ = jax.grad(self._loss)(_parameters(whole), architecture, problem, key)
+            slopes, _ = jax.grad(self._batch_loss)(_parameters(whole), architecture, problem, key)
             return grow(
                 whole, jnp.abs(_joined(architecture, slopes)), self._budget(architecture), problem.varying
             )
@@ -134,17 +137,18 @@ class MinibatchDilution(NetworkSolver):
             return state._replace(network=network, polishing=inner)
 
         state = when(state.round >= _DILUTING, polish, when(state.round < _DILUTING, thin, state))
-        loss = self._loss(_parameters(state.network), architecture, problem, key)
-        loss = loss if self.n_classes else 2 * loss / architecture.outputs
-        return state._replace(round=state.round + 1), Record(loss, links)
+        loss = self._batch_loss(_parameters(state.network), architecture, problem, key)
+        return state._replace(round=state.round + 1), Record(
+            self._recorded(loss, architecture.outputs), links
+        )
 
     def finish(self, problem: Problem, state: MinibatchState) -> Result:
         network = pad(state.network, self._budget(state.network.architecture), problem.varying)
-        status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
-        return Result(problem.units.model(network), state, status)
+        return Result(problem.unscaler.model(network), state, Status.ended(state.status))
 
-    def resume(self, state: MinibatchState) -> MinibatchState:
-        return self._start(state.network, _RESUMED_SHARE * self.steps, state.status)
+    def resume(self, problem: Problem, state: MinibatchState) -> MinibatchState:
+        """Dilute again from the present weights, in a fifth of the steps."""
+        return self._start(state.network, _RESUMED_SHARE * self.steps, Status.reopened(state.status))
 
     def _start(self, network: Network, total: Any, status: Array) -> MinibatchState:
         steps = jnp.maximum(total // self.max_iterations, 1).astype(jnp.int32)
@@ -167,13 +171,13 @@ class MinibatchDilution(NetworkSolver):
 
         return optax.adamw(rate, weight_decay=self.decay)
 
-    def _loss(self, parameters: Any, architecture: Architecture, problem: Problem, key: Array) -> Array:
-        """Half the mean squared error, or the cross-entropy, of a random batch."""
+    def _batch_loss(self, parameters: Any, architecture: Architecture, problem: Problem, key: Array) -> Array:
+        """The mean loss of a random batch."""
         (blocks, bias), rows = parameters, problem.rows
         draws = jax.random.uniform(key, (self.batch,), bias.dtype) * problem.ends[-1]
         batch = jnp.searchsorted(problem.ends, draws, side="right").clip(max=len(rows.X) - 1)
         _, outputs = propagate(architecture, _joined(architecture, blocks), bias[:, None], rows.X[batch].T)
-        return row_losses(outputs, rows.y[batch].T, self.loss == "logistic").mean() / 2
+        return self._loss.value(outputs, rows.y[batch].T).sum(0).mean()
 
 
 def _extents(architecture: Architecture) -> list[tuple[slice, slice]]:

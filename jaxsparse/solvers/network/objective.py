@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsparse.core import xla
 from jaxsparse.models.network import Network, propagate
 from jaxsparse.solvers.network.levenberg_marquardt import Linearisation
 
@@ -45,14 +46,14 @@ class Slots(NamedTuple):
         table = jnp.concatenate([network.weights, network.bias[None]])
         return jnp.where(self.active, table[self.source, self.target], 0)
 
-    def spread(self, values: Array, shape: tuple[int, int]) -> Array:
+    def scatter(self, values: Array, shape: tuple[int, int]) -> Array:
         """(sources + 1, targets): the active slots' values in place, the biases last, and 0 elsewhere."""
         table = jnp.zeros((shape[0] + 1, shape[1]), values.dtype)
         return table.at[jnp.where(self.active, self.source, len(table)), self.target].set(values, mode="drop")
 
     def write(self, network: Network, theta: Array) -> Network:
         """The network with θ in these slots, and 0 in all other places."""
-        table = self.spread(theta, network.architecture.shape)
+        table = self.scatter(theta, network.architecture.shape)
         return dataclasses.replace(network, weights=table[:-1], bias=table[-1])
 
 
@@ -114,8 +115,5 @@ class Pass(NamedTuple):
     def jacobian(self, slots: Slots, direction: Array) -> Array:
         """(slots, rows): each row's ∂(direction·outputs)/∂θ."""
         # Without the barrier XLA works out both factors anew for each slot that reads them.
-        activity, drive = jax.lax.optimization_barrier((self.activity, self.back(direction)))
-        product: Array = activity.at[slots.source].get(mode="promise_in_bounds") * drive.at[slots.target].get(
-            mode="promise_in_bounds"
-        )
-        return product
+        activity, drive = xla.stored((self.activity, self.back(direction)))
+        return xla.rows_at(activity, slots.source) * xla.rows_at(drive, slots.target)

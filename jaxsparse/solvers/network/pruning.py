@@ -66,13 +66,13 @@ def _saliency(surgery: _Surgery) -> Array:
 
 def _cut(surgery: _Surgery, q: Array, survey: Callable[[Array], _Roles]) -> _Surgery:
     """Take out slot q, and move the others to make up for it."""
-    theta, spread, active, _ = surgery
-    variance, row = jnp.maximum(jnp.diagonal(spread), jnp.finfo(theta.dtype).tiny), spread[q]
+    theta, covariance, active, _ = surgery
+    variance, row = jnp.maximum(jnp.diagonal(covariance), jnp.finfo(theta.dtype).tiny), covariance[q]
     # Rounding can spoil the downdated matrix; the others then do better to stay where they are.
     pull = jnp.where(jnp.square(row) <= 2 * variance * variance[q], row / variance[q], 0)
     active &= jnp.arange(len(active)) != q
     theta = jnp.where(active, theta - theta[q] * pull, 0)
-    return _Surgery(theta, spread - pull[:, None] * row, active, survey(active))
+    return _Surgery(theta, covariance - pull[:, None] * row, active, survey(active))
 
 
 def prune(
@@ -83,12 +83,13 @@ def prune(
     budget: ArrayLike,
     inputs: Array | bool = True,
     loss: Callable[[Network], Array] | None = None,
+    spared: Array | bool = False,
 ) -> Network:
     """Remove links, one at a time, until at most `links` are left.
 
     The link that goes has the least θ²/A, A being the diagonal of `covariance`. A unit left with no input or
     no output goes whole, so the count may end below `links`. Enough units stay for `grow` to reach `budget`
-    again, from the `inputs` marked.
+    again, from the `inputs` marked. Slots that are `spared` go last.
 
     θ²/A can miss the harm a thousandfold, when the other weights must move far to make up for a link. So,
     given the `loss`, a harmful removal is undone, and ranked by what was measured.
@@ -109,7 +110,7 @@ def prune(
 
     def attempt(carry: tuple[_Surgery, Array, Array]) -> tuple[_Surgery, Array, Array]:
         before, old, harms = carry
-        rank = jnp.where(before.roles.guarded, huge / 2, jnp.maximum(_saliency(before), harms))
+        rank = jnp.where(before.roles.guarded | spared, huge / 2, jnp.maximum(_saliency(before), harms))
         rank = jnp.where(before.active & is_link, rank, jnp.inf)
         q = jnp.argmin(rank)
         after = removed(before, q)
@@ -125,5 +126,5 @@ def prune(
         jnp.zeros_like(start.theta),
     )
     end, _, _ = lax.while_loop(lambda carry: jnp.sum(carry[0].active & is_link) > links, attempt, first)
-    mask = slots.spread(end.active, architecture.shape)[:-1]
+    mask = slots.scatter(end.active, architecture.shape)[:-1]
     return dataclasses.replace(slots.write(network, end.theta), mask=mask)

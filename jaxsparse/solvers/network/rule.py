@@ -16,7 +16,7 @@ from jaxsparse.models.network import Network
 from jaxsparse.solvers.network.levenberg_marquardt import (
     Descent,
     Linearisation,
-    covariance,
+    covariance_of,
     levenberg_marquardt,
 )
 from jaxsparse.solvers.network.objective import Objective, Slots
@@ -81,8 +81,10 @@ def _fit(
         damping=jnp.minimum(growth.damping, 1),
         **settings,
     )
-    spread = covariance(end.curvature, ridge[:size])
-    return end._replace(theta=jnp.pad(end.theta, (0, spare)), curvature=end.loss), jnp.pad(spread, (0, spare))
+    covariance = covariance_of(end.curvature, ridge[:size])
+    return end._replace(theta=jnp.pad(end.theta, (0, spare)), curvature=end.loss), jnp.pad(
+        covariance, (0, spare)
+    )
 
 
 def develop(
@@ -126,20 +128,27 @@ def develop(
         )
         for size in sizes
     ]
-    end, spread = lax.switch(sum(any_run(slots.active[size]).astype(jnp.int32) for size in sizes[:-1]), fits)
+    end, covariance = lax.switch(
+        sum(any_run(slots.active[size]).astype(jnp.int32) for size in sizes[:-1]), fits
+    )
     network = slots.write(growth.network, end.theta)
 
     # MacKay's evidence rule: the ridge is the noise variance over the variance of the determined weights.
-    determined = jnp.sum(of_kind * jnp.clip(1 - ridge * jnp.diagonal(spread), 0, 1), axis=1)
+    determined = jnp.sum(of_kind * jnp.clip(1 - ridge * jnp.diagonal(covariance), 0, 1), axis=1)
     squares = jnp.sum(of_kind * jnp.square(end.theta), axis=1)
     estimate = objective.noise(end.loss, determined.sum()) * determined / squares
     strengths = jnp.clip(jnp.where(jnp.isfinite(estimate), estimate, strengths), *ridge_range)
 
     count = network.connections
-    cut = pruner or functools.partial(prune, loss=objective.thinned().loss)
+
+    def cut(*arguments: Any) -> Network:
+        return pruner(*arguments) if pruner else prune(*arguments, objective.thinned().loss)  # type: ignore[call-arg]
+
     network = when(
         count < links, lambda net: grow(net, objective.link_scores(net), links, growth.inputs), network
     )
-    network = when(count > links, lambda net: cut(net, slots, spread, links, budget, growth.inputs), network)
+    network = when(
+        count > links, lambda net: cut(net, slots, covariance, links, budget, growth.inputs), network
+    )
     damping = jnp.where(count == links, end.damping, jnp.maximum(end.damping, 1e-4))
     return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs, determined[0])

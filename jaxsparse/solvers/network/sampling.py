@@ -23,7 +23,7 @@ def unevenness(rows: Data, classes: int | None) -> Array:
     """How many rows tell as much as one would, if all rows and all classes weighed the same."""
     weight = rows.weight
     if classes:
-        member = (rows.y if classes > 2 else jnp.concatenate([-rows.y, rows.y], axis=1)) > 0
+        member = (rows.y if classes > 2 else jnp.concatenate([1 - rows.y, rows.y], axis=1)) > 0
         weight = weight * (member / jnp.maximum(weight @ member, 1e-9)).sum(1)
     return jnp.sum(weight > 0) * jnp.sum(jnp.square(weight / weight.sum()))
 

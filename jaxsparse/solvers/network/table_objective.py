@@ -1,4 +1,4 @@
-"""Squared error and cross-entropy of a network on weighted rows, worked out in blocks of rows."""
+"""The deviance of a network on weighted rows, worked out in blocks of rows."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxsparse.core.batching import any_run
+from jaxsparse.core.losses import Loss
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.models.network import Network, propagate
 from jaxsparse.solvers.network.levenberg_marquardt import Linearisation
@@ -22,28 +22,6 @@ T = TypeVar("T")
 BLOCK = 256
 _BAND, _MOST_BANDS = 60, 4
 _Sums = tuple[Array, Array, list[Array]]
-
-
-def row_losses(outputs: Array, targets: Array, logistic: bool) -> Array:
-    """(rows,) from (outputs, rows): squared error, or twice the cross-entropy of targets that are ±1."""
-    if not logistic:
-        return jnp.square(outputs - targets).sum(0)
-    if len(outputs) == 1:
-        return 2 * jax.nn.softplus(-targets * outputs)[0]
-    return -2 * jnp.where(targets > 0, jax.nn.log_softmax(outputs, axis=0), 0).sum(0)
-
-
-def _whitened(outputs: Array, targets: Array, logistic: bool, k: Array | int) -> tuple[Array, Array]:
-    """Column k of a root L of the loss's Hessian in the outputs, and the r that makes Σ L·r its gradient."""
-    chosen = (jnp.arange(len(outputs)) == k)[:, None].astype(outputs.dtype)
-    if not logistic:
-        return jnp.broadcast_to(chosen, outputs.shape), outputs[k] - targets[k]
-    if len(outputs) == 1:
-        odds = jnp.exp(jnp.clip(-targets * outputs, -60, 60) / 2)
-        return 1 / (odds + 1 / odds), -(targets * odds)[0]
-    chance = jax.nn.softmax(outputs, axis=0)
-    root = jnp.sqrt(chance[k] + 1e-26)
-    return root * (chosen - chance), jnp.where(targets[k] > 0, -1 / root, 0)
 
 
 @pytree
@@ -58,11 +36,11 @@ class TableObjective(Objective):
     targets: Array
     weight: Array
     blocks: Array
-    logistic: bool = static()
+    row_loss: Loss = static()
     most_inputs: int = static()
 
     @classmethod
-    def of(cls, X: Array, targets: Array, weight: Array, logistic: bool, most_inputs: int) -> TableObjective:
+    def of(cls, X: Array, targets: Array, weight: Array, loss: Loss, most_inputs: int) -> TableObjective:
         rows, block = len(X), BLOCK
         count = -(-rows // block)
 
@@ -72,20 +50,29 @@ class TableObjective(Objective):
 
         blocks = jnp.max(jnp.where(weight > 0, jnp.arange(rows, dtype=jnp.int32), 0)) // block + 1
         return cls(
-            in_blocks(X), in_blocks(targets), in_blocks(weight[:, None])[:, 0], blocks, logistic, most_inputs
+            in_blocks(X), in_blocks(targets), in_blocks(weight[:, None])[:, 0], blocks, loss, most_inputs
         )
 
     @property
+    def rows(self) -> Array:
+        """The rows that count, by weight."""
+        return jnp.sum(self.weight * (jnp.arange(len(self.weight)) < self.blocks)[:, None])
+
+    @property
     def observations(self) -> Array:
-        counted = jnp.arange(len(self.weight)) < self.blocks
-        return jnp.sum(self.weight * counted[:, None]) * (1 if self.logistic else self.targets.shape[1])
+        return self.rows * (1 if self.row_loss.n_classes else self.targets.shape[1])
 
     def noise(self, loss: Array, parameters: Array) -> Array:
-        return super().noise(self.observations if self.logistic else loss, parameters)
+        return super().noise(self.observations if self.row_loss.known_dispersion else loss, parameters)
 
     def gain(self, before: Array, after: Array) -> Array:
         """Twice the rise in the log-likelihood, from one loss to another."""
-        return before - after if self.logistic else self.observations * jnp.log(before / after)
+        return (
+            before - after if self.row_loss.known_dispersion else self.observations * jnp.log(before / after)
+        )
+
+    def _deviance(self, outputs: Array, targets: Array, weight: Array) -> Array:
+        return weight @ (2 * self.row_loss.value(outputs, targets)).sum(0)
 
     def _accumulate(self, add: Callable[[T, Array, Array, Array], T], total: T) -> T:
         def add_block(carry: tuple[Array, T]) -> tuple[Array, T]:
@@ -98,23 +85,17 @@ class TableObjective(Objective):
 
     def _narrowed(self, network: Network) -> tuple[Any, Network]:
         """The inputs to read, and a network of them alone, so that the cost follows the links."""
-        architecture = network.architecture
-        if architecture.inputs <= self.most_inputs:
+        if network.architecture.inputs <= self.most_inputs:
             return slice(None), network
-        (columns,) = jnp.nonzero(network.used_inputs, size=self.most_inputs)
-        real = jnp.arange(self.most_inputs) < network.used_inputs.sum()
-        weights = jnp.concatenate(
-            [network.weights[columns] * real[:, None], network.weights[architecture.inputs :]]
-        )
-        narrow = dataclasses.replace(architecture, inputs=self.most_inputs)
-        return columns, dataclasses.replace(network, weights=weights, architecture=narrow)
+        (columns,) = jnp.nonzero(network.used_inputs, size=self.most_inputs, fill_value=-1)
+        return columns, network.take(columns)
 
     def loss(self, network: Network) -> Array:
         columns, narrow = self._narrowed(network)
 
         def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
             _, outputs = propagate(narrow.architecture, narrow.weights, narrow.bias[:, None], inputs[columns])
-            return total + weight @ row_losses(outputs, targets, self.logistic)
+            return total + self._deviance(outputs, targets, weight)
 
         return self._accumulate(add, jnp.zeros((), self.weight.dtype))
 
@@ -145,7 +126,7 @@ class TableObjective(Objective):
             forward, root = Pass.of(narrow, inputs[columns]), jnp.sqrt(weight)
 
             def add_output(k: Array | int, total: _Sums) -> _Sums:
-                direction, residual = _whitened(forward.outputs, targets, self.logistic, k)
+                direction, residual = self.row_loss.hessian_root(forward.outputs, targets, k)
                 jacobian = forward.jacobian(slots, root * direction)
                 products = [jacobian[start:stop] @ jacobian[:stop].T for start, stop in bands]
                 return (
@@ -154,7 +135,7 @@ class TableObjective(Objective):
                     list(map(jnp.add, total[2], products)),
                 )
 
-            total = total[0] + weight @ row_losses(forward.outputs, targets, self.logistic), *total[1:]
+            total = total[0] + self._deviance(forward.outputs, targets, weight), *total[1:]
             if len(targets) == 1:
                 return add_output(0, total)
             total = lax.fori_loop(0, len(targets), add_output, total)
@@ -170,11 +151,9 @@ class TableObjective(Objective):
 
         def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
             forward = Pass.of(network, inputs)
-            slope = jax.grad(lambda outputs: row_losses(outputs, targets, self.logistic).sum())(
-                forward.outputs
-            )
+            slope, _ = self.row_loss.slopes(forward.outputs, targets)
             source, drive = forward.activity[:-1], forward.back(slope)
             return total + jnp.stack([source @ (weight * drive).T, source**2 @ (weight * drive**2).T])
 
-        gradient, spread = self._accumulate(add, jnp.zeros((2, *network.weights.shape), self.weight.dtype))
-        return jnp.where(spread > 0, jnp.abs(gradient) * lax.rsqrt(spread), 0)
+        gradient, variance = self._accumulate(add, jnp.zeros((2, *network.weights.shape), self.weight.dtype))
+        return jnp.where(variance > 0, jnp.abs(gradient) * lax.rsqrt(variance), 0)

@@ -1,22 +1,16 @@
 """Back-propagation, one sample at a time, as one kernel. Arrays may carry runs on further, trailing axes."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxsparse.core.lanes import one_kernel, runs_last
+from jaxsparse.core import xla
 from jaxsparse.core.pytree import select
 from jaxsparse.solvers.papers.links import BIAS, Links
-
-T = TypeVar("T")
-
-_VECTOR, _SHORTEST_LOOP = 8, 40
 
 
 class Samples(NamedTuple):
@@ -45,16 +39,6 @@ class Wiring(NamedTuple):
 class Learner(NamedTuple):
     weights: Links
     optimiser_state: Any
-
-
-def _apart(function: Callable[..., T]) -> Callable[..., T]:
-    """Keep the result in memory. XLA's CPU backend would otherwise compute it anew for each of its uses."""
-
-    def kept(*arguments: Any) -> T:
-        result: T = set_xla_metadata(jax.jit(function)(*arguments), inlineable="false")
-        return result
-
-    return lambda *arguments: lax.platform_dependent(*arguments, cpu=kept, default=function)
 
 
 def _inhibition(strengths: Array | None, activity: Array) -> Any:
@@ -93,11 +77,11 @@ def gradient(weights: Links, lateral: dict[int, Array | None], x: Array, y: Arra
     def through_inhibition(strengths: Array | None, delta: Array, tanh: Array) -> Array:
         return delta - _inhibition(strengths, delta) * (1 - tanh**2) / 4  # type: ignore[no-any-return]
 
-    deltas = {last: _apart(lambda w, o, y: _drive(w, o, last) - y)(weights, outputs, y)}
+    deltas = {last: xla.computed_once(lambda w, o, y: _drive(w, o, last) - y)(weights, outputs, y)}
     for layer in reversed(range(1, last)):
         onward = [(block, deltas[to]) for (source, to), block in weights.blocks.items() if source == layer]
-        delta = _apart(through_output)(onward, settled[layer])
-        deltas[layer] = _apart(through_inhibition)(lateral.get(layer), delta, unsettled[layer])
+        delta = xla.computed_once(through_output)(onward, settled[layer])
+        deltas[layer] = xla.computed_once(through_inhibition)(lateral.get(layer), delta, unsettled[layer])
     blocks = {
         (source, target): deltas[target][None]
         if source == BIAS
@@ -118,7 +102,7 @@ def _learn(
 
     def present(carry: tuple[Learner, Array], sample: Samples) -> tuple[tuple[Learner, Array], None]:
         (weights, state), total = carry
-        x, y, weight = _apart(lambda row: jax.tree.map(lambda part: part * 1, row))(sample)
+        x, y, weight = xla.computed_once(lambda row: jax.tree.map(lambda part: part * 1, row))(sample)
         slopes, error = gradient(weights, lateral, x, y)
         steps, new_state = update(jax.tree.map(jnp.multiply, slopes, mask), state, weights)
         weights = jax.tree.map(lambda w, step, kept: w + rate * weight * kept * step, weights, steps, mask)
@@ -131,22 +115,13 @@ def _learn(
 def _learn_in_whole_vectors(
     optimiser: optax.GradientTransformation, fixed: tuple[Samples, Wiring], learner: Learner
 ) -> tuple[Learner, Array]:
-    """LLVM unrolls a short loop over runs and then vectorises the wrong axis, so idle runs are added."""
-    learn = one_kernel(functools.partial(_learn, optimiser))
+    learn = xla.one_kernel(functools.partial(_learn, optimiser))
     runs = learner.weights.blocks[BIAS, 1].shape[2:]
-    if not runs or runs[-1] <= _VECTOR:
-        return learn(fixed, learner)
-    idle = max(_SHORTEST_LOOP - runs[-1], -runs[-1] % _VECTOR)
-
-    def padded(leaf: Array) -> Array:
-        return leaf if leaf.shape[-1] == 1 else jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, idle)])
-
-    result = learn(*jax.tree.map(padded, (fixed, learner)))
-    return jax.tree.map(lambda leaf: leaf[..., : runs[-1]], result)  # type: ignore[no-any-return]
+    return xla.in_whole_vectors(learn, runs[-1] if runs else 1, fixed, learner)
 
 
 def learn(
     optimiser: optax.GradientTransformation, samples: Samples, wiring: Wiring, learner: Learner
 ) -> tuple[Learner, Array]:
     """Take a step for each sample in turn. Also gives the weighted sum of the squared errors met."""
-    return runs_last(functools.partial(_learn_in_whole_vectors, optimiser))((samples, wiring), learner)
+    return xla.batch_last(functools.partial(_learn_in_whole_vectors, optimiser))((samples, wiring), learner)

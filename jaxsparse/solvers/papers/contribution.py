@@ -25,11 +25,6 @@ def _both_ends(architecture: Architecture, by_source: Array) -> Array:
     return by_source[:, None] * by_target
 
 
-def link_scores(architecture: Architecture, weights: Array, activity: Array) -> Array:
-    """(sources, targets): the product of the contribution rates at each link's ends."""
-    return _both_ends(architecture, contribution_rates(architecture, weights, activity))
-
-
 def link_to_grow(architecture: Architecture, mask: Array, rates: Array, threshold: ArrayLike) -> Array:
     """A mask of the best free link between units whose rates exceed the threshold; empty if there is none.
 

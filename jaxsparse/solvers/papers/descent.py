@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxsparse.core.batching import any_run
 from jaxsparse.models.architecture import Architecture
-from jaxsparse.models.inhibition import lateral_band
+from jaxsparse.models.inhibition import lateral_band, lateral_weights
 from jaxsparse.models.network import Network
 from jaxsparse.solvers.papers.backpropagation import Learner, Samples, Wiring, learn
 from jaxsparse.solvers.papers.links import Links
@@ -52,8 +52,8 @@ def _lateral(width: int, places: Array, dtype: Any) -> Array | None:
     offsets = np.delete(np.arange(-len(band), len(band) + 1), len(band))
     # Past either end the kernel meets no activity, so any strength will do there.
     neighbours = np.clip(offsets[:, None] + np.arange(len(places)), 0, len(places) - 1)
-    distance = jnp.minimum(jnp.abs(places[neighbours] - places), len(band) + 1)
-    return jnp.asarray(np.pad(band, 1), dtype)[distance]
+    strengths: Array = lateral_weights(band.astype(dtype), places, places[neighbours])
+    return strengths
 
 
 def descend(

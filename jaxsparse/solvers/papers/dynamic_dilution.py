@@ -12,8 +12,7 @@ from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.status import Status
 from jaxsparse.solvers.base import Result
-from jaxsparse.solvers.dilution_rule import Rule, epoch
-from jaxsparse.solvers.papers.perceptron import Perceptron, PerceptronState, Samples, ending
+from jaxsparse.solvers.papers.perceptron import Perceptron, PerceptronState, Rule, Samples, ending, epoch
 
 _MOST_EPOCHS = 200
 
@@ -47,7 +46,7 @@ class DynamicDilution(Perceptron):
         new_weights: update the gates with the new weights; eq. 8c has the old ones.
     """
 
-    runs_last = True
+    batch_last = True
 
     budget: Any
     epochs: int | None = static(default=None)

@@ -1,4 +1,4 @@
-"""Adaptive Ho-Kashyap, and the static dilution that the perceptron paper compares with."""
+"""What the perceptron paper compares with: adaptive and direct Ho-Kashyap, and static dilution."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +9,12 @@ from jax import Array
 
 from jaxsparse.core.budget import budget_fits, check_budget
 from jaxsparse.core.data import Data
-from jaxsparse.core.gates import top_mask
+from jaxsparse.core.linalg import pseudoinverse
 from jaxsparse.core.pytree import is_traced, pytree, static
+from jaxsparse.core.selection import top_mask
 from jaxsparse.core.status import Status
 from jaxsparse.solvers.base import Result
-from jaxsparse.solvers.dilution_rule import Rule, epoch
-from jaxsparse.solvers.papers.perceptron import Perceptron, PerceptronState, Samples, ending
+from jaxsparse.solvers.papers.perceptron import Perceptron, PerceptronState, Rule, Samples, ending, epoch
 
 
 class ErrorRecord(NamedTuple):
@@ -24,7 +24,7 @@ class ErrorRecord(NamedTuple):
 
 
 class _Adaptive(Perceptron):
-    runs_last = True
+    batch_last = True
 
     epochs: int
     margin_rate: Any
@@ -89,3 +89,48 @@ class StaticDilution(_Adaptive):
         size = jnp.abs(state.w)
         mask = top_mask(size if self.delete is None else size.at[self.delete].set(-1), self.budget)
         return super().finish(problem, replace(state, mask=mask, s=mask.astype(state.s.dtype)))
+
+
+@pytree
+class DirectHoKashyap(Perceptron):
+    """Repeat w = Z⁺b, e = Zw − b, b += (e + |e|)/2.
+
+    It ends `CONVERGED` once every row is on its side, and `NOT_SEPARABLE` once no error is positive.
+
+    Args:
+        epochs: the most iterations.
+        tolerance: the share of the largest error below which a positive error counts as 0.
+    """
+
+    epochs: int = static(default=2000)
+    tolerance: Any = 1e-4
+
+    @property
+    def max_iterations(self) -> int:
+        return self.epochs
+
+    def init(self, data: Sequence[Any], key: Array) -> tuple[tuple[Samples, Array], PerceptronState]:
+        samples, state = super().init(data, key)
+        root = jnp.sqrt(samples.weight)
+        weighted = root[:, None] * samples.Z
+        # With columns of one length, the pseudoinverse does not mistake a small unit for a lost rank.
+        lengths = jnp.linalg.norm(weighted, axis=0)
+        lengths = jnp.where(lengths > 0, lengths, 1)
+        inverse = pseudoinverse(weighted / lengths)
+        return (samples, inverse / lengths[:, None] * root), state
+
+    def step(
+        self, problem: tuple[Samples, Array], state: PerceptronState, key: Array
+    ) -> tuple[PerceptronState, ErrorRecord]:
+        (Z, weight), inverse = problem
+        w = inverse @ state.b
+        scores = Z @ w
+        error = jnp.where(weight > 0, scores - state.b, 0)
+        separated = ((scores > 0) | (weight == 0)).all()
+        stuck = error.max() <= self.tolerance * jnp.abs(error).max()
+        status = jnp.where(
+            separated, Status.CONVERGED, jnp.where(stuck, Status.NOT_SEPARABLE, Status.RUNNING)
+        )
+        b = state.b + jnp.maximum(error, 0)
+        state = replace(state, w=w, b=b, epoch=state.epoch + 1, status=status.astype(jnp.int32))
+        return state, ErrorRecord(weight @ error**2)

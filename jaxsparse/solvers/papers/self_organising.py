@@ -13,6 +13,7 @@ import optax
 from jax import Array, lax
 
 from jaxsparse.core.batching import when
+from jaxsparse.core.budget import check_count
 from jaxsparse.core.data import Data, as_data
 from jaxsparse.core.pytree import is_traced, pytree, static
 from jaxsparse.core.scaling import Scaling
@@ -134,8 +135,7 @@ class SelfOrganisingDevelopment(Solver):
 
     def check(self, data: Data) -> None:
         for name in ("epochs", "growth_epochs", "pruning_epochs"):
-            if not isinstance(value := getattr(self, name), int | np.integer) or value < 1:
-                raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+            check_count(name, getattr(self, name))
         for name, (low, high) in _RANGES.items():
             if not is_traced(value := getattr(self, name)) and not low <= value <= high:
                 raise ValueError(f"{name} must be between {low} and {high}, not {value}")
@@ -183,7 +183,7 @@ class SelfOrganisingDevelopment(Solver):
         return state, OrganisingRecord(loss, state.connections)
 
     def finish(self, problem: Problem, state: OrganisingState) -> Result:
-        status = jnp.where(state.status == Status.RUNNING, Status.MAX_ITERATIONS, state.status)
+        status = Status.ended(state.status)
         return Result(_network(problem, state, problem.scaling), state, status)
 
     def row_losses(self, model: Network, data: Data) -> Array:

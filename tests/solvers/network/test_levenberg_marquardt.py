@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from jaxsparse.core.data import signs
+from jaxsparse.core.losses import Logistic, Squared
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.solvers.network.initial import initial_network
-from jaxsparse.solvers.network.levenberg_marquardt import Linearisation, covariance, levenberg_marquardt
+from jaxsparse.solvers.network.levenberg_marquardt import Linearisation, covariance_of, levenberg_marquardt
 from jaxsparse.solvers.network.objective import Slots
 from jaxsparse.solvers.network.table_objective import TableObjective
 
@@ -45,7 +45,9 @@ def test_refuses_a_step_to_nan():
 
 def test_covariance_is_the_inverse():
     J, ridge = np.random.default_rng(0).normal(size=(4, 6)), np.linspace(0.1, 1, 6)
-    np.testing.assert_allclose(jax.jit(covariance)(J.T @ J, ridge), np.linalg.inv(J.T @ J + np.diag(ridge)))
+    np.testing.assert_allclose(
+        jax.jit(covariance_of)(J.T @ J, ridge), np.linalg.inv(J.T @ J + np.diag(ridge))
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,21 +58,23 @@ def test_covariance_is_the_inverse():
 def test_blocked_derivatives_are_those_of_the_whole_table(outputs, logistic, inputs):
     rng = np.random.default_rng(0)
     X, weight = rng.normal(size=(300, inputs)), rng.integers(0, 3, 300).astype(float)
-    labels = rng.integers(0, max(outputs, 2), 300).astype(float)
-    y = np.asarray(signs(labels, max(outputs, 2))) if logistic else rng.normal(size=(300, outputs))
+    labels = rng.integers(0, max(outputs, 2), 300)
+    y = np.eye(max(outputs, 2))[labels, -outputs:] if logistic else rng.normal(size=(300, outputs))
 
     def row_loss(scores, target):
         if not logistic:
             return jnp.sum((scores - target) ** 2)
         if outputs == 1:
-            return 2 * jnp.log1p(jnp.exp(-target * scores))[0]
+            return 2 * jnp.log1p(jnp.exp((1 - 2 * target) * scores))[0]
         return 2 * (jax.nn.logsumexp(scores) - scores @ (target > 0))
 
     @jax.jit
     def both(X, y, weight):
         network = initial_network(jax.random.key(0), Architecture(inputs, (8, 5), outputs), 60, X.dtype)
         slots = Slots.of(network, 128)
-        found = TableObjective.of(X, y, weight, logistic, 128).linearise(network, slots)
+        found = TableObjective.of(
+            X, y, weight, Logistic(max(outputs, 2)) if logistic else Squared(), 128
+        ).linearise(network, slots)
 
         def scores(theta):
             return dataclasses.replace(slots.write(network, theta), mask=network.mask)(X)

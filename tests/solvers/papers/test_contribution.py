@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxsparse.core.xla import quick_jit
+from jaxsparse.core import xla
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.solvers.papers import contribution
 
@@ -11,7 +11,7 @@ WEIGHTS = np.array([[1, 0, 0, 2], [0, -1, 0, 0], [0, 0, 0, -4], [0, 0, 0, 1], [0
 ACTIVITY = np.array([1, 1, 0.5, 0.5, 0.5], np.float32)
 RATES = np.array([0.75, 0.25, 0.8, 0.2, 0], np.float32) + 1e-6
 rates_of, grow, prune = (
-    quick_jit(function, static_argnums=0)
+    xla.jit(function, static_argnums=0)
     for function in (contribution.contribution_rates, contribution.link_to_grow, contribution.link_to_prune)
 )
 

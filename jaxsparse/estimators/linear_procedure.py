@@ -1,0 +1,113 @@
+"""How the linear estimators fit: `AnnealedDilution`, on a shortlist of the inputs where a path is long."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsparse.core import xla
+from jaxsparse.core.budget import check_budget
+from jaxsparse.core.data import Data
+from jaxsparse.core.scaling import Scaling
+from jaxsparse.estimators.preparation import gram_equivalent_rows
+from jaxsparse.estimators.procedure import TableProcedure
+from jaxsparse.estimators.table import Prepared, Table
+from jaxsparse.models.linear import Linear
+from jaxsparse.run.loop import Run
+from jaxsparse.run.path import falling_paths, follow
+from jaxsparse.run.progress import Progress
+from jaxsparse.run.validation import ladder
+from jaxsparse.solvers.linear.annealed_dilution import AnnealedDilution
+
+_SMALL_CELLS, _SMALL_CAPACITY = 2**15, 32
+# A shortlist has 4 inputs for each one of the capacity, or up to 8 while it stays within so many cells.
+_SHORTLIST_CELLS = 2**16
+_LONGEST_SCARCE_PATH = 16
+
+
+class LinearProcedure(TableProcedure):
+    """`groups` has a label for each coded input, or is None; `keep` lists coded inputs."""
+
+    def __init__(self, table: Table, ridge: float | None, groups: np.ndarray | None, keep: list[int]) -> None:
+        super().__init__(table)
+        self._settings: dict[str, Any] = {"ridge": ridge, "groups": groups, "keep": keep}
+        labels = np.arange(table.X.shape[1]) if groups is None else groups
+        self._forced = len(np.unique(labels[keep]))
+        self._most = len(labels) if groups is None else len(np.unique(labels))
+
+    def solver(self, budget: int) -> AnnealedDilution:
+        # A small table takes no time at any capacity, so all its budgets share a compilation.
+        small = self.table.whole.data.X.size <= _SMALL_CELLS and budget <= _SMALL_CAPACITY
+        return AnnealedDilution(
+            budget,
+            self.table.loss,
+            calibrate=True,
+            capacity=_SMALL_CAPACITY if small else None,
+            allowed=np.arange(self.table.width) < self.table.X.shape[1],
+            **self._settings,
+        )
+
+    def check(self, budget: Any) -> None:
+        check_budget(budget, self._most, of="inputs" if self._settings["groups"] is None else "groups")
+        self.solver(int(budget)).check(self.table.whole.data)
+
+    def ladder(self) -> list[list[int]]:
+        supported = max(16, self._forced, int(np.count_nonzero(self.table.weight)) // 3)
+        return ladder(max(self._forced, 1), min(self._most, supported))
+
+    def paths(self, budgets: Sequence[int]) -> list[list[int]]:
+        # With few rows, a budget far too large fits noise and is a poor start for the rest.
+        rows, inputs = self.table.whole.data.X.shape
+        return falling_paths(budgets, 2, _LONGEST_SCARCE_PATH if 2 * rows < inputs else max(budgets))
+
+    def screen(
+        self, path: list[int], prepared: Prepared, key: Array, progress: Progress | None
+    ) -> tuple[AnnealedDilution, np.ndarray | None]:
+        solver = self.solver(path[0])
+        if not self._is_shortlisted(path):
+            return solver, None
+        columns = np.asarray(
+            _shortlist(solver, prepared.data, _shortlist_size(solver, self.table.whole.data))
+        )
+        return replace(solver, keep=range(self._forced), allowed=None), columns
+
+    def descend(
+        self, solver: Any, data: Data, key: Array, path: list[int], stop: int, progress: Progress | None
+    ) -> Run:
+        is_narrow = data.X.shape[1] + data.y[0].size < min(
+            len(data.X) // 2, 3 * _shortlist_size(solver, data)
+        )
+        if len(path) > 1 and self.table.loss.quadratic and is_narrow:
+            data = gram_equivalent_rows(data)
+        return follow(solver, data, key, path, stop, progress)
+
+    def final(self, path: list[int], budget: int, key: Array, progress: Progress | None = None) -> Run:
+        # A shortlist only saves time, and can miss an input. The one fit that is handed over searches all.
+        return super().final([budget] if self._is_shortlisted(path) else path, budget, key, progress)
+
+    def blank_model(self, budget: int) -> Linear:
+        return Linear(0, 0, 0, 0, Scaling(0, 0))
+
+    def _is_shortlisted(self, path: list[int]) -> bool:
+        if len(path) == 1 or self._settings["groups"] is not None:
+            return False
+        return self.table.width > 2 * _shortlist_size(self.solver(path[0]), self.table.whole.data)
+
+
+def _shortlist_size(solver: AnnealedDilution, data: Data) -> int:
+    return solver.max_budget * min(max(_SHORTLIST_CELLS // (len(data.X) * solver.max_budget), 4), 8)
+
+
+@functools.partial(xla.jit, static_argnames="size")
+def _shortlist(solver: AnnealedDilution, data: Data, size: int) -> Array:
+    """The forced inputs, those that are strong alone (for small budgets), then those that annealing likes."""
+    with jax.default_matmul_precision("highest"):
+        alone, annealed = solver.screening_scores(data)
+    rank = annealed.at[jax.lax.top_k(alone, size // 4)[1]].set(jnp.finfo(alone.dtype).max)
+    forced = np.isin(np.arange(data.X.shape[1]), solver.keep)
+    return jax.lax.top_k(jnp.where(forced, jnp.inf, jnp.where(solver.allowed, rank, -1)), size)[1]

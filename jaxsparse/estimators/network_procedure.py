@@ -1,0 +1,133 @@
+"""How the network estimators fit: the solver that suits the size, on screened inputs, from several starts."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxsparse.core.budget import bucket, check_budget, check_count
+from jaxsparse.core.data import Data
+from jaxsparse.core.keys import nth_key
+from jaxsparse.core.scaling import Scaling
+from jaxsparse.core.status import Status
+from jaxsparse.estimators.preparation import merged, padded
+from jaxsparse.estimators.procedure import TableProcedure
+from jaxsparse.estimators.screening import MOST_UNSCREENED, choose_inputs, in_float32, screened_width
+from jaxsparse.estimators.table import Prepared, Table
+from jaxsparse.models.network import Network
+from jaxsparse.run.loop import Run
+from jaxsparse.run.path import falling_paths, follow
+from jaxsparse.run.progress import Progress, part_of
+from jaxsparse.run.scores import scores_of_each
+from jaxsparse.run.validation import ladder
+from jaxsparse.solvers.network.development import Development
+from jaxsparse.solvers.network.minibatch import MinibatchDilution
+
+# Multiplications in one Levenberg-Marquardt iteration. Screening costs about four fits more.
+_MOST_WORK, _SCREENED_FITS = 1e10, 5
+# A table of so few rows takes no time at any size, so all such share a compilation.
+_SMALL_ROWS, _SMALL_CAPACITY = 256, 32
+_MOST_PADDED_CELLS = 2**20
+_STAGE_TOPS = (32, 128, 256, 8192)
+# The rounds of one fit prune no further than to this fraction of the links.
+_REACH = 16
+
+
+class NetworkProcedure(TableProcedure):
+    """`kind` is the estimators' `solver`, and `settings` are those that describe the network."""
+
+    costly = _STAGE_TOPS[1]
+    most_validated_rows = 2**15
+
+    def __init__(self, table: Table, kind: str, starts: int, settings: dict[str, Any]) -> None:
+        super().__init__(table)
+        if kind not in ("auto", "development", "minibatch"):
+            raise ValueError(f"solver must be 'auto', 'development' or 'minibatch', not {kind!r}")
+        check_count("n_init", starts)
+        self._kind, self._starts = kind, starts
+        self._settings: dict[str, Any] = {**settings, "loss": table.loss}
+
+    def solver(self, budget: int) -> Development | MinibatchDilution:
+        exact, data = Development(budget, **self._settings), self.table.whole.data
+        work = exact.work(data) * (_SCREENED_FITS if self.table.width > MOST_UNSCREENED else 1)
+        if self._kind == "development" or (self._kind == "auto" and work <= _MOST_WORK):
+            return replace(
+                exact, capacity=max(exact.max_budget, _SMALL_CAPACITY * (len(data.X) <= _SMALL_ROWS))
+            )
+        steps = int(np.clip(np.count_nonzero(data.weight) // 4, 3000, 50_000))
+        return MinibatchDilution(budget, **self._settings, steps=steps, capacity=budget)
+
+    def check(self, budget: Any) -> None:
+        check_budget(budget)
+        self.solver(int(budget)).check(self.table.whole.data)
+
+    def ladder(self) -> list[list[int]]:
+        solver = self.solver(1)
+        architecture = solver.architecture(self.table.whole.data)
+        most = max(16, int(np.count_nonzero(self.table.weight)) * architecture.outputs // 3)
+        most = min(most, _STAGE_TOPS[-1], most if solver.hidden is None else architecture.max_links)
+        return [
+            sorted(path) for stage in ladder(1, most, _STAGE_TOPS) for path in sorted(self._by_solver(stage))
+        ]
+
+    def paths(self, budgets: Sequence[int]) -> list[list[int]]:
+        return [path for run in self._by_solver(budgets) for path in falling_paths(run, _REACH)]
+
+    def screen(
+        self, path: list[int], prepared: Prepared, key: Array, progress: Progress | None
+    ) -> tuple[Any, np.ndarray | None]:
+        solver, kept = self.solver(path[0]), np.arange(self.table.width)
+        if self._is_screened(solver):
+            weight = np.zeros(len(self.table.y))
+            weight[prepared.rows] = prepared.data.weight[: len(weight[prepared.rows])]
+            folds = prepared.lined_up(self.table.splitting.inner(weight, key))
+            kept = choose_inputs(solver, prepared.data, folds, key, progress)  # type: ignore[arg-type]
+        elif self._width(solver) == len(kept):
+            return solver, None
+        return solver, padded(kept, self._width(solver), constant_values=-1)
+
+    def descend(
+        self, solver: Any, data: Data, key: Array, path: list[int], stop: int, progress: Progress | None
+    ) -> Run:
+        data = merged(data) if len(data.X) <= _SMALL_ROWS else data
+        data = data if isinstance(solver, Development) else in_float32(data)
+        edges = np.linspace(0.5 * self._is_screened(solver), 1, self._starts + 1)
+        starts = [
+            follow(solver, data, nth_key(key, number), path, stop, part_of(progress, *share))
+            for number, share in enumerate(itertools.pairwise(edges))
+        ]
+        if len(starts) == 1:
+            return starts[0]
+        losses = [scores_of_each(solver, runs.model, data, None)["train_loss"] for runs in starts]
+        usable = [Status.usable(runs.status) for runs in starts]
+        best = np.where(usable, losses, np.inf).argmin(0)
+        runs: Run = jax.tree.map(lambda *leaves: np.stack(leaves)[best, np.arange(len(best))], *starts)
+        return runs
+
+    def blank_model(self, budget: int) -> Network:
+        solver, data = self.solver(budget), self.table.whole.data
+        narrow = solver.architecture(data._replace(X=np.empty((0, self._width(solver)))))  # type: ignore[arg-type]
+        flat = not self.table.loss.shape(data.y)
+        return Network(0, 0, 0, Scaling(0, 0), replace(narrow, inputs=self.table.width), flat)
+
+    def _by_solver(self, budgets: Sequence[int]) -> list[list[int]]:
+        """Rising budgets, in runs that one kind of solver serves."""
+        return [list(run) for _, run in itertools.groupby(budgets, lambda budget: type(self.solver(budget)))]
+
+    def _is_screened(self, solver: Any) -> bool:
+        return isinstance(solver, Development) and self.table.width > MOST_UNSCREENED and solver.budget > 1
+
+    def _width(self, solver: Any) -> int:
+        """The columns that the solver gets. Like tables are padded to share a compilation."""
+        rows, width = self.table.whole.data.X.shape
+        if self._is_screened(solver):
+            return screened_width(solver, width)
+        if not isinstance(solver, Development) or width > MOST_UNSCREENED:
+            return width
+        if rows <= _SMALL_ROWS:
+            return MOST_UNSCREENED
+        return bucket(width, steps=1) if width > 2 and rows * width <= _MOST_PADDED_CELLS else width

@@ -1,0 +1,176 @@
+"""How `SparseNARX` fits: a sweep over restarts, a choice among them on held-out stretches, and a polish."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxsparse.core import xla
+from jaxsparse.core.pytree import entry
+from jaxsparse.core.status import Status
+from jaxsparse.core.threads import side_by_side
+from jaxsparse.models.narx import NARX
+from jaxsparse.run.loop import Run
+from jaxsparse.run.path import BudgetPath, follow
+from jaxsparse.run.progress import Progress
+from jaxsparse.run.sweeps import sweep
+from jaxsparse.run.validation import Procedure, Trained
+from jaxsparse.solvers.dynamic.free_run_development import FreeRunDevelopment
+from jaxsparse.solvers.dynamic.schedule import RESTARTS
+from jaxsparse.solvers.dynamic.windows import Signals
+
+_SEARCH_SAMPLES, _LONGEST_SEARCH_WINDOW = 8192, 4096
+# A network must beat the linear restart by this factor: on noisy data the best of several wins by luck.
+_CLEARLY_BETTER = 0.95
+_ROUNDING = 1e-6
+# Up to this many samples in all restarts, the held-out ones alone are a poor judge.
+_FEW_SAMPLES, _FEWEST_TOP_RESTARTS = 24_000, 3
+# Errors are slow, and not white noise, if each has this correlation with the one before.
+_SLOW, _SHORT_HORIZON = 0.25, 3.0
+
+
+@xla.jit
+def _errors(solver: FreeRunDevelopment, models: NARX, signals: Signals) -> Array:
+    """(models, T, outputs)."""
+    with jax.default_matmul_precision("highest"):
+        return jax.vmap(solver.errors, (0, None))(models, signals)
+
+
+class RestartSearch(Procedure):
+    """Every restart goes down the budgets once, without the held-out stretches.
+
+    A fold validates on one stretch, and the others choose its restart. So the curve is not flattered by that
+    choice, and no fold needs a training of its own. The final fit chooses by all, and polishes the winner.
+
+    Args:
+        solver: with the settings of the final fit, and the capacity for the first of the falling `path`.
+        stretch: for each sample, its held-out stretch, or −1.
+    """
+
+    def __init__(
+        self,
+        solver: FreeRunDevelopment,
+        signals: Signals,
+        stretch: np.ndarray,
+        path: Sequence[int],
+        restarts: int,
+        key: Array,
+        progress: Progress | None,
+    ) -> None:
+        self._solver, self._signals = solver, signals
+        self._held = stretch == np.unique(stretch[(stretch >= 0) & (signals.weight > 0)])[:, None]
+        self._training = signals._replace(weight=signals.weight * (stretch < 0))
+        if not len(self._held) or not self._training.weight.any():
+            raise ValueError("the data is too short to train on some samples and validate on others; see cv")
+        window, samples = min(solver.window, _LONGEST_SEARCH_WINDOW), round(_SEARCH_SAMPLES * solver.effort)
+        self._search = replace(solver, window=window, samples=samples, polish=False)
+        each = [replace(self._search, restart=number) for number in range(restarts)]
+        if progress:
+            progress(0, restarts)
+        runs = sweep(
+            BudgetPath.of(self._search, path, signals),
+            self._training,
+            key,
+            over={"solver": each},
+            devices=list(jax.device_put(0).devices()),
+            progress=progress or False,
+        )
+        self._runs: Run = runs.stacked().history
+        self._linear = np.array([RESTARTS[number % len(RESTARTS)].linear for number in range(restarts)])
+        self._sums = np.stack([self._held_out_sums(self._models(place)) for place in range(len(path))])
+        self._sums[~Status.usable(self._runs.status.T[: len(path)])] = np.inf
+        self._weights = self._held @ signals.weight
+        self._is_short = len(stretch) * restarts <= _FEW_SAMPLES and math.isinf(solver.horizon)
+        self._reversed = [self._on_reversed_input(self._models(place)) for place in range(len(path))]
+
+    @property
+    def folds(self) -> np.ndarray:
+        """A fold for each held-out stretch."""
+        return np.stack([~self._held, self._held], axis=1).astype(np.uint16)
+
+    def train(
+        self, path: list[int], fold: np.ndarray | None, key: Array, stop: int, progress: Progress | None
+    ) -> Trained:
+        if fold is None:
+            return self._polished(path.index(stop), stop, key, progress)
+        own, places = self._held @ fold[1] > 0, list(range(len(path)))
+        others = ~own if len(own) > 1 else own
+        winners = [self._winner(self._held_out(place, others), self._reversed[place]) for place in places]
+        loss = self._sums[places, winners][:, own].sum(1) / self._weights[own].sum()
+        return Trained(
+            jax.tree.map(lambda leaf: leaf[winners, places], self._runs), {"validation_loss": loss}
+        )
+
+    def _models(self, place: int) -> NARX:
+        models: NARX = jax.tree.map(lambda leaf: leaf[:, place], self._runs.model)
+        return models
+
+    def _held_out_sums(self, models: NARX) -> np.ndarray:
+        """(models, stretches): the weighted sum of the squared errors."""
+        squares = np.square(_errors(self._search, models, self._signals)).mean(2)
+        return np.asarray(np.nan_to_num((squares * self._signals.weight) @ self._held.T, nan=np.inf))
+
+    def _held_out(self, place: int, stretches: Any = slice(None)) -> np.ndarray:
+        """(restarts,): the root-mean-square error on these stretches."""
+        return np.asarray(np.sqrt(self._sums[place][:, stretches].sum(1) / self._weights[stretches].sum()))
+
+    def _on_reversed_input(self, models: NARX) -> np.ndarray | None:
+        """(restarts, cells) on a short record. Played backwards, the input leads to states not trained on."""
+        if not self._is_short:
+            return None
+        u, measured, weight = np.array(self._signals.X), self._signals.measured, self._signals.weight
+        u[measured] = u[measured][::-1]
+        errors = np.asarray(_errors(self._search, models, self._signals._replace(X=u)))
+        share = weight[:, None] / weight.sum() / errors.shape[2]
+        return np.reshape(errors * np.sqrt(share), (len(errors), -1))
+
+    def _winner(self, errors: np.ndarray, runs: np.ndarray | None) -> int:
+        """The restart with the least error, counting how far each of `runs` strays from the better ones."""
+        top_restarts = np.argsort(errors)[: max(2 * len(errors) // 3, _FEWEST_TOP_RESTARTS)]
+        if runs is not None and len(top_restarts) >= _FEWEST_TOP_RESTARTS:
+            disagreement = np.linalg.norm(runs - np.median(runs[top_restarts], axis=0), axis=1)
+            # Where the linear restart differs from networks it is biased, and its held-out error shows that.
+            errors = np.hypot(errors, np.where(self._linear, 0, np.nan_to_num(disagreement, nan=np.inf)))
+        return int(np.argmin(np.maximum(errors, _ROUNDING) * np.where(self._linear, _CLEARLY_BETTER, 1)))
+
+    def _polished(self, place: int, budget: int, key: Array, progress: Progress | None) -> Trained:
+        """The winner, fitted on all samples. On a short record every restart is, before one is chosen."""
+        errors, models = self._held_out(place), self._models(place)
+        each = [
+            replace(self._solver, budget=budget, restart=n, start=entry(models, n))
+            for n in range(len(errors))
+        ]
+        winner = self._winner(errors, None)
+        if self._linear[winner]:
+            each[winner] = self._refit_short_horizon(
+                each[winner], self._sums[place, winner].sum(), place, key
+            )
+        if not self._is_short:
+            return Trained(follow(each[winner], self._signals, key, [budget], progress=progress), {})
+        polished = side_by_side(
+            lambda solver: follow(solver, self._signals, key, [budget]), each, progress=progress
+        )
+        runs = jax.tree.map(lambda *leaves: np.concatenate(leaves), *polished)
+        errors = np.where(Status.usable(runs.status), errors, np.inf)
+        return Trained(entry(runs, [self._winner(errors, self._on_reversed_input(runs.model))]), {})
+
+    def _refit_short_horizon(
+        self, solver: FreeRunDevelopment, held_out_sum: float, place: int, key: Array
+    ) -> FreeRunDevelopment:
+        """Where a linear model leaves slow errors, its solver at a short horizon, if about as good.
+
+        Slow errors are disturbances or drift. A free run fits those of this record, and they do not recur.
+        """
+        errors = np.asarray(_errors(self._search, self._models(place), self._signals))[solver.restart]
+        errors = errors * np.sqrt(self._training.weight[:, None])
+        if solver.horizon <= _SHORT_HORIZON or np.vdot(errors[1:], errors[:-1]) <= _SLOW * np.vdot(
+            errors, errors
+        ):
+            return solver
+        short = replace(solver, horizon=_SHORT_HORIZON)
+        models = follow(short, self._training, key, [solver.budget]).model
+        return short if _CLEARLY_BETTER**2 * self._held_out_sums(models).sum() <= held_out_sum else solver
