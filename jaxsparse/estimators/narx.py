@@ -127,10 +127,13 @@ class SparseNARX(BaseEstimator):
             raise ValueError("no sample has a value in every channel")
         self.input_names_ = names_of(u, "u", raw.u.shape[1])
         self.output_names_ = names_of(y, "y", raw.y.shape[1])
-        scalings, stretch, key = raw.scalings(), self._held_out(raw), key_of(self.random_state)
+        scalings, stretch, key = raw.scalings(), self._held_out(raw, 0), key_of(self.random_state)
         data = raw.scaled(*scalings)
         training = replace(data, counted=(weight > 0) & (stretch < 0))
         lags = choose_lags(training, self.output_lags, self.input_lags, self.dead_time)
+        if self.output_lags is not None and self.input_lags is not None and len(raw.rows(lags.max_lag)):
+            # Nothing was learnt yet, so the stretches can leave out the samples that only start a run.
+            stretch = self._held_out(raw, lags.max_lag)
         with jax.enable_x64(True):
             solver, signals, arx = self._solver(data, weight, lags)
             (budgets,) = budget_stages(
@@ -246,9 +249,9 @@ class SparseNARX(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
 
-    def _held_out(self, data: Recordings) -> np.ndarray:
+    def _held_out(self, data: Recordings, max_lag: int) -> np.ndarray:
         """For each sample, its held-out stretch, or −1."""
-        rows, stretch = data.rows(0), np.full(len(data.y), -1)
+        rows, stretch = data.rows(max_lag), np.full(len(data.y), -1)
         if hasattr(self.cv, "split") and not isinstance(self.cv, str):
             y = data.y[rows, 0] if data.flat else data.y[rows]
             rows = rows[Splitting(self.cv, data.u[rows], y).folds(np.ones(len(rows)), None)[-1, 1] > 0]  # type: ignore[arg-type]

@@ -238,9 +238,9 @@ def test_the_curve_of_an_integrator_describes_the_model_that_is_handed_over():
 
     u, y = record(0)
     measured = y + 0.02 * y.std() * noise(9, 2000)
-    fitted = js.SparseNARX(output_lags=2, input_lags=2, n_init=3).fit(u, measured)
+    fitted = js.SparseNARX(output_lags=[1, 4, 8], input_lags=[1, 3, 5], n_init=3).fit(u, measured)
     assert fitted.budget_ <= 10
     error = rmse(fitted.predict(u, measured, horizon=None), measured) / measured.std()
     assert fitted.validation_error_ == pytest.approx(error, rel=0.3)
     u, y = record(1)
-    assert rmse(fitted.simulate(u, y[:2]), y) < 0.05 * y.std()
+    assert rmse(fitted.simulate(u, y[:8]), y) < 0.05 * y.std()
