@@ -133,15 +133,16 @@ def _dependence(
         return group, time
     if shuffle:
         return None, None
-    others, advice = (
-        [name for name in table.names if name != target],
-        "--group, --time or --shuffle overrides",
-    )
-    if group := repeating_identifier(table, [name for name in others if name not in inputs]):
+    others = [name for name in table.names if name != target]
+    group = repeating_identifier(table, [name for name in others if name not in inputs])
+    time, advice = rising_date(table, others), "--group, --time or --shuffle overrides"
+    if group:
         note(f"{group!r} is an identifier that repeats, so rows that share it stay in one fold ({advice}).")
-    elif time := rising_date(table, others):
+    if group and time:
+        note(f"The rows are also in the order of {time!r}; to score on later rows, give that to --time.")
+    elif time:
         note(f"The rows are in the order of {time!r}, so each fold is scored on later rows ({advice}).")
-    return group, time
+    return group, None if group else time
 
 
 def _times(table: Table, name: str, present: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def mass(shifted: Array, axis: int | None = None) -> Mass:
         return jnp.clip(part, 0, 1)
 
     def inside(part: Array) -> Array:
-        return xla.is_positive(jnp.minimum(part, 1 - part))
+        return ((part > 0) & (part < 1)).astype(part.dtype)
 
     return Mass(
         *(xla.sum_of(term, shifted) if axis is None else term(shifted).sum(axis) for term in (gates, inside))

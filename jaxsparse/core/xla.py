@@ -1,7 +1,8 @@
 """Every workaround for the XLA compiler, with what it gains.
 
-Gains are how many times longer the named work takes without the workaround, on jax 0.10.1 / 0.12.2 and two
-cores of an AMD EPYC. `python -m experiments.benchmarks.workarounds` measures them. Delete any at 1.
+A gain is how many times longer the named work takes without the workaround, on jax 0.10.1 / 0.12.2 and two
+cores of an AMD EPYC; it is good to about 0.05. `python -m experiments.benchmarks.workarounds` measures them.
+Delete any that gains nothing on the versions that we support.
 """
 
 import functools
@@ -23,13 +24,13 @@ T = TypeVar("T")
 _MANY_COLUMNS = 128
 _LARGE_SUM, _SLICES = 2**17, 8
 _BLOCK_CELLS, _FEWEST_IN_BLOCK = 2**17, 64
-_VECTOR, _SHORTEST_LOOP = 8, 40
+_VECTOR = 16
 
 # XLA refuses an option that it has dropped, so each is given only to versions known to have it.
 _OPTIONS_BEFORE: dict[tuple[int, int], dict[str, Any]] = {
-    # The older CPU code generator compiles our loops sooner.
+    # The older CPU code generator. Gain: 1.37 on a network fit, and 1.11 on its compilation.
     (0, 11): {"xla_cpu_use_fusion_emitters": False},
-    # AVX-512, where the processor has it.
+    # AVX-512, where the processor has it. Gain: 1.20 / 1.25 on a perceptron sweep.
     (0, 13): {"xla_cpu_prefer_vector_width": 512},
 }
 COMPILER_OPTIONS = {
@@ -72,18 +73,24 @@ def _not_inlined(function: Callable[..., T], **metadata: str) -> Callable[..., T
 def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
     """Compile `function`, loops and all, as one CPU kernel. It must hold no batched matrix product.
 
-    Otherwise each small operation of each pass is dispatched alone.
+    Otherwise each small operation of each pass is dispatched alone. Gain: 3.6 / 1.0 on a perceptron sweep.
     """
     return _not_inlined(function, xla_cpu_small_call="true")
 
 
 def computed_once(function: Callable[..., T]) -> Callable[..., T]:
-    """Within `one_kernel`, keep the result in memory, and do not compute it anew for each use."""
+    """Within `one_kernel`, keep the result in memory, and do not compute it anew for each use.
+
+    Gain: 1.13 / 1.18 on an sS-LINN sweep.
+    """
     return _not_inlined(function)
 
 
 def stored(arrays: T) -> T:
-    """Keep these arrays in memory, in this layout, and do not fuse them into what reads them."""
+    """Keep these arrays in memory, in this layout, and do not fuse them into what reads them.
+
+    Gain: 2.2 / 1.6 on a linear fit of three classes. Selection needs it so that a score is rounded once.
+    """
     kept: T = lax.optimization_barrier(arrays)
     return kept
 
@@ -98,7 +105,10 @@ def in_turn(function: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def to_last_axis(tree: T, batched: Any, size: int) -> T:
-    """In a batching rule: move the runs last. An array without runs gets a last axis of `size`."""
+    """In a batching rule: move the runs last. An array without runs gets a last axis of `size`.
+
+    Gain, where the training loop carries them so: 1.37 / 1.50 on a perceptron sweep.
+    """
 
     def last(leaf: Any, has_runs: bool) -> Any:
         if has_runs:
@@ -119,7 +129,7 @@ def batch_last(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
 
     `vmap` puts runs first, so a sum over a few weights cannot use vector lanes; with runs last, each lane
     holds a run. `function` must index and reduce leading axes only. An array of `fixed` that all runs share
-    gets a last axis of length 1 and is not copied.
+    gets a last axis of length 1 and is not copied. Gain: 1.7 / 2.0 on a perceptron sweep.
     """
     wrapped = jax.custom_batching.custom_vmap(function)
 
@@ -131,29 +141,19 @@ def batch_last(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
     return wrapped
 
 
-def in_whole_vectors(function: Callable[..., T], runs: int, *arguments: Any) -> T:
-    """`function(*arguments)` with idle runs added to the last axis, and taken off its result.
-
-    LLVM unrolls a short loop over runs, and then vectorises the wrong axis.
-    """
-    if runs <= _VECTOR:
-        return function(*arguments)
-    idle = max(_SHORTEST_LOOP - runs, -runs % _VECTOR)
-
-    def padded(leaf: Array) -> Array:
-        return leaf if leaf.shape[-1] == 1 else jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, idle)])
-
-    result: T = jax.tree.map(lambda leaf: leaf[..., :runs], function(*jax.tree.map(padded, arguments)))
-    return result
-
-
 def whole_vectors(runs: int) -> int:
-    """A chunk's size for `batch_last` runs. Any left over from whole vectors are computed one by one."""
-    return runs + -runs % (2 * _VECTOR) if runs > 2 * _VECTOR else runs
+    """A chunk's size for `batch_last` runs. Any left over from whole vectors are computed one by one.
+
+    Gain: 1.25 / 1.34 on a perceptron sweep of 777 seeds.
+    """
+    return runs + -runs % _VECTOR if runs > _VECTOR else runs
 
 
 def unrolling() -> int:
-    """For a scan over samples. On a GPU each pass launches kernels, which takes longer than they run."""
+    """For a scan over samples. On a GPU each pass launches kernels, which takes longer than they run.
+
+    Gain: over 2 on a perceptron sweep of 100,000 seeds, on an H200 with jax 0.11.2.
+    """
     return 10 if jax.default_backend() == "gpu" else 1
 
 
@@ -162,6 +162,7 @@ def product(small: Any, wide: Any) -> Any:
 
     XLA loses the vector units if it fuses a transpose into the product, or if an elementwise function then
     overwrites the result in place. The barrier stops the first, and a spare row the second.
+    Gain: 1.08 / 1.00 on a network fit.
     """
     if namespace(small, wide) is not jnp or wide.ndim == 1 or wide.shape[1] < _MANY_COLUMNS:
         return small @ wide
@@ -169,7 +170,7 @@ def product(small: Any, wide: Any) -> Any:
 
 
 def rows_at(array: Array, indices: Array, axis: int = 0) -> Array:
-    """`jnp.take` without its check of the bounds."""
+    """`jnp.take` without its check of the bounds. Gain: 1.09 / 0.97 on a network fit."""
     return array.at[(slice(None),) * axis + (indices,)].get(mode="promise_in_bounds")
 
 
@@ -177,6 +178,7 @@ def sum_of(term: Callable[[Array], Array], values: Array) -> Array:
     """`term(values).sum()`, for an elementwise `term`.
 
     A CPU would write all the terms to memory and read them back. Adding slices first leaves an eighth.
+    Gain: 1.24 / 0.96 on a step of `dilute`.
     """
     rows = len(values) // _SLICES if values.size >= _LARGE_SUM and jax.default_backend() == "cpu" else 0
     if not rows:
@@ -185,15 +187,11 @@ def sum_of(term: Callable[[Array], Array], values: Array) -> Array:
     return (term(values[:rows]) + folded).sum() + term(values[_SLICES * rows :]).sum()
 
 
-def is_positive(values: Array) -> Array:
-    """1.0 where a value is above 0, else 0.0. A CPU sums this faster than booleans."""
-    return jnp.clip(values * 1e30, 0, 1)
-
-
 def in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
     """`function(table)`, which turns each row into an entry of its result's last axis, a few rows at a time.
 
     What it makes on the way then stays in cache, where XLA would make whole copies of the table.
+    Gain: 1.8 / 1.15 on a linear fit.
     """
     size = max(_BLOCK_CELLS // table.shape[1], _FEWEST_IN_BLOCK)
     if len(table) <= 2 * size:
@@ -210,6 +208,9 @@ def in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
 
 
 def aligned_zeros(shape: tuple[int, int], dtype: Any) -> np.ndarray:
-    """A NumPy array that JAX on a CPU uses in place: it copies any that is not on a multiple of 64 bytes."""
+    """A NumPy array that JAX on a CPU uses in place: it copies any that is not on a multiple of 64 bytes.
+
+    Gain: 1.07 / 1.00 on a linear fit, and the memory of one table.
+    """
     buffer = np.zeros(shape[0] * shape[1] * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % 64)

@@ -18,7 +18,7 @@ from jaxsparse.core.keys import nth_key
 from jaxsparse.core.losses import Loss
 from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.coding import Coding
-from jaxsparse.estimators.preparation import blocks, key_of
+from jaxsparse.estimators.preparation import key_of, row_slices
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.table import Table
 from jaxsparse.run.checkpoints import Checkpoint
@@ -253,7 +253,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         self._check_column_order(X)
         X = validate_data(self, X, reset=False, **_ARRAYS)
         if sparse.issparse(X):
-            return np.concatenate([self._model_scores(X[rows].toarray()) for rows in blocks(X, 2**22)])
+            return np.concatenate([self._model_scores(X[rows].toarray()) for rows in row_slices(X, 2**22)])
         return self._model_scores(X)
 
 

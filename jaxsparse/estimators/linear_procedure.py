@@ -14,7 +14,7 @@ from jaxsparse.core import xla
 from jaxsparse.core.budget import check_budget
 from jaxsparse.core.data import Data
 from jaxsparse.core.scaling import Scaling
-from jaxsparse.estimators.preparation import gram_equivalent_rows
+from jaxsparse.estimators.equivalent_rows import gram_equivalent_rows
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.table import Prepared, Table
 from jaxsparse.models.linear import Linear

@@ -14,7 +14,8 @@ from jaxsparse.core.data import Data
 from jaxsparse.core.keys import nth_key
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.core.status import Status
-from jaxsparse.estimators.preparation import merged, padded
+from jaxsparse.estimators.equivalent_rows import merged
+from jaxsparse.estimators.preparation import padded
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.screening import MOST_UNSCREENED, choose_inputs, in_float32, screened_width
 from jaxsparse.estimators.table import Prepared, Table

@@ -1,4 +1,4 @@
-"""Arrays for a solver, made on the host: scaled, padded, or with fewer rows that mean the same."""
+"""Arrays for a solver, made on the host: scaled and padded."""
 
 from collections.abc import Iterator
 from numbers import Integral
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import helmert
 from sklearn.utils import check_random_state
 
 from jaxsparse.core import xla
@@ -32,7 +31,7 @@ def dense(X: Any) -> np.ndarray:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
 
 
-def blocks(X: Any, cells: int = _BLOCK_CELLS) -> Iterator[slice]:
+def row_slices(X: Any, cells: int = _BLOCK_CELLS) -> Iterator[slice]:
     """Runs of rows that fit a cache."""
     step = max(cells // X.shape[1], 1)
     return (slice(start, min(start + step, X.shape[0])) for start in range(0, X.shape[0], step))
@@ -63,45 +62,9 @@ def scaled_inputs(X: Any, weight: np.ndarray, dtype: Any, width: int) -> tuple[n
     scaling = rough_scaling(dense(X[few]).astype(np.float64), weight[few])
     length = bucket(rows, smallest=256, steps=1 if rows * width <= 2**15 else 8)
     scaled = xla.aligned_zeros((length, width), dtype)
-    for block in blocks(X):
+    for block in row_slices(X):
         np.multiply(dense(X[block]) - scaling.mean, 1 / scaling.scale, out=scaled[block, :inputs])
     return scaled, scaling
-
-
-def merged(data: Data) -> Data:
-    """The same table in the same shape, with its rows sorted and each repeat added to the first one's weight.
-
-    A network's training magnifies rounding. In this form, weights and repeats give it the very same numbers.
-    """
-    X, y, weight = map(np.asarray, data)
-    counted = np.flatnonzero(weight)
-    _, first, same = np.unique(np.c_[X, y][counted], axis=0, return_index=True, return_inverse=True)
-    rows = np.pad(counted[first], (0, len(X) - len(first)), mode="edge")
-    return Data._make((X[rows], y[rows], np.bincount(same, weight[counted], len(X)).astype(weight.dtype)))
-
-
-def gram_equivalent_rows(data: Data) -> Data:
-    """A table with one more row than it has columns, and the same weighted means and covariances.
-
-    Least squares on any of the inputs cannot tell the two tables apart.
-    """
-    X, y, weight = map(np.asarray, data)
-    share, counted = weight / weight.sum(dtype=float), np.argmax(weight > 0)
-    # Measured from a row that counts, a constant column is exactly 0.
-    origin = np.append(X[counted], y[counted]).astype(float)
-    mean, moments = np.zeros_like(origin), np.zeros((len(origin), len(origin)))
-    for block in blocks(X):
-        cells = np.column_stack([X[block], y[block]]) - origin
-        mean += share[block] @ cells
-        cells *= np.sqrt(share[block, None])
-        moments += cells.T @ cells
-    varies, count = np.diag(moments) > 0, len(origin) + 1
-    root = np.linalg.cholesky(moments - np.outer(mean, mean) + np.diag(1e-12 * np.diag(moments) + ~varies))
-    rows = (origin + mean + np.sqrt(count) * varies * (root @ helmert(count)).T).astype(X.dtype)
-    inputs, targets = np.hsplit(rows, [X.shape[1]])
-    return Data._make(
-        (inputs, targets.reshape(count, *y.shape[1:]), np.full(count, weight.sum() / count, X.dtype))
-    )
 
 
 def rough_scaling(columns: np.ndarray, weight: np.ndarray) -> Scaling:

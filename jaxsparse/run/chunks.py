@@ -24,15 +24,15 @@ def chunk_size(batch: Batch, data: Data, where: Devices, chunk: int | None, own_
     """Runs in a chunk, over all devices: equal shares for the workers, within the memory allowed."""
     if chunk is not None:
         return chunk * len(where.devices)
-    lanes = where.workers * len(where.devices)
+    workers = where.workers * len(where.devices)
     each = batch.solver.working_bytes(data) + own_data * 4 * data.X.nbytes
     if where.on_cpu:
         quickest = int(np.clip(_CACHE_BYTES // each, batch.solver.runs_in_lanes, _MOST_ON_CPU))
-        most = min(_WORKING_BYTES // (each * lanes), quickest)
+        most = min(_WORKING_BYTES // (each * workers), quickest)
     else:
         most = (where.memory() or 4 * _WORKING_BYTES) // (4 * each)
-    rounds = -(-batch.size // (max(most, 1) * lanes))
-    size = bucket(-(-batch.size // (rounds * lanes)), smallest=1, steps=8)
+    rounds = -(-batch.size // (max(most, 1) * workers))
+    size = bucket(-(-batch.size // (rounds * workers)), smallest=1, steps=8)
     return (xla.whole_vectors(size) if batch.solver.batch_last else size) * len(where.devices)
 
 

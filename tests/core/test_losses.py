@@ -18,8 +18,6 @@ X = RANDOM.normal(size=(300, 8))
 
 
 class Poisson(js.Loss):
-    known_dispersion = True
-
     def value(self, scores, targets):
         return jnp.exp(scores) - targets * (scores + 1) + jax.scipy.special.xlogy(targets, targets)
 
@@ -28,9 +26,6 @@ class Poisson(js.Loss):
 
     def mean(self, scores):
         return jnp.exp(scores)
-
-    def scaling(self, targets, weight):
-        return Scaling.identity(len(targets), targets.dtype)
 
 
 class PartialLikelihood(js.Loss):
@@ -75,6 +70,18 @@ def test_a_network_of_counts_finds_their_rate():
     log_rate = 2 + np.tanh(2 * X[:, 1] - 2 * X[:, 4])
     run = js.fit(js.Development(5, loss=Poisson()), (X, RANDOM.poisson(np.exp(log_rate))))
     assert np.std(run.model(X) - log_rate) < 0.1
+
+
+@pytest.mark.parametrize("kind", [js.SparseLinearRegressor, js.SparseNetRegressor])
+def test_an_estimator_need_only_name_its_loss(kind):
+    class Counts(kind):
+        def _loss(self):
+            return Poisson()
+
+    rate = np.exp(3 + 0.6 * X[:, 2] - 0.4 * X[:, 5])
+    fitted = Counts([1, 2, 3], cv=3).fit(X, RANDOM.poisson(rate))
+    assert fitted.budget_ == 2
+    np.testing.assert_allclose(fitted.predict(X), rate, rtol=0.12)
 
 
 def test_a_loss_that_is_no_sum_over_rows():

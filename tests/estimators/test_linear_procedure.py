@@ -4,7 +4,7 @@ from sklearn.model_selection import KFold
 
 import jaxsparse as js
 from jaxsparse.core.data import Data
-from jaxsparse.estimators.preparation import gram_equivalent_rows
+from jaxsparse.estimators.equivalent_rows import gram_equivalent_rows
 
 RANDOM = np.random.default_rng(0)
 WIDE = RANDOM.normal(size=(250, 700))

@@ -16,7 +16,6 @@ from jaxsparse.io.tables.inputs import (
     is_text,
     tidy_texts,
 )
-from jaxsparse.io.tables.numbers import Kind
 from jaxsparse.io.tables.table import Table
 
 _SUBJECT_NAME = re.compile(
@@ -32,9 +31,10 @@ _MOST_DISTINCT, _LARGEST_GROUP = 0.9, 1 / 3
 
 def read_groups(table: Table, name: str) -> NDArray[np.int_]:
     """A number for each row's group. A row whose cell is empty is a group of its own."""
-    kinds, values = (cells[:, table.places[name]] for cells in (table.kinds, table.values))
+    place = table.places[name]
+    values = table.values[:, place]
     # Long identifiers differ in digits that a float drops.
-    as_text = (kinds == Kind.WORD).any() or (np.abs(values) >= 2**53).any()
+    as_text = table.has_words[place] or (np.abs(values) >= 2**53).any()
     codes: NDArray[np.int_] = pd.factorize(tidy_texts(table, name) if as_text else values)[0]
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 

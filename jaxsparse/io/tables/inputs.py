@@ -45,15 +45,12 @@ def input_frame(
         text: columns that hold categories, whatever they look like.
         wanted: columns that are not to be left out as identifiers or dates.
     """
-    kinds = table.kinds
-    has_words, is_empty = (kinds == Kind.WORD).any(0), (kinds == Kind.GAP).all(0)
+    is_empty = (table.kinds == Kind.GAP).all(0)
     texts, numeric = {}, []
     left_out = defaultdict(list)
     for name in names:
         place = table.places[name]
-        cells = (
-            tidy_texts(table, name) if name in text or (has_words[place] and is_text(table, name)) else None
-        )
+        cells = tidy_texts(table, name) if name in text or is_text(table, name) else None
         if name in text or name in wanted:
             reason = None
         elif is_empty[place]:
@@ -81,10 +78,12 @@ def input_frame(
 
 def is_text(table: Table, name: str) -> bool:
     """Whether a column holds categories, as against numbers with perhaps some stray words."""
+    if not table.has_words[table.places[name]]:
+        return False
     kinds, values = (cells[:, table.places[name]] for cells in (table.kinds, table.values))
     word, number = kinds == Kind.WORD, kinds >= Kind.WHOLE
-    if not word.any() or not number.any():
-        return bool(word.any())
+    if not number.any():
+        return True
     if word.sum() <= number.sum() and word.sum() < max(3, 0.05 * number.sum()):
         return False
     # Many different numbers beside a few recurring words, such as "<0.1", are still measurements.

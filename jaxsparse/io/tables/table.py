@@ -48,6 +48,11 @@ class Table:
         return {name: index for index, name in enumerate(self.names)}
 
     @cached_property
+    def has_words(self) -> NDArray[np.bool_]:
+        """(columns,): whether any cell is neither a number nor missing."""
+        return np.asarray((self.kinds == Kind.WORD).any(0))
+
+    @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for name in self.names:

@@ -157,8 +157,7 @@ class FreeRun(Objective):
             activity = forward.activity.reshape(-1, block, windows).swapaxes(0, 1)
             carried = live[:, None] * (jnp.abs(errors) < ERROR_CLIP)
             recent, jacobian = lax.scan(step, carry[0], (activity, slopes, feedback, carried, root))
-            # The product is quicker with the samples on the last axis.
-            jacobian = xla.stored(jacobian.transpose(2, 0, 1, 3).reshape(size, -1))
+            jacobian = jacobian.transpose(2, 0, 1, 3).reshape(size, -1)
             added = Linearisation.of((root[:, None] * errors).ravel(), jacobian)
             return (recent, jax.tree.map(jnp.add, carry[1], added)), None
 

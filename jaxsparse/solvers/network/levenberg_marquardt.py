@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxsparse.core import xla
 from jaxsparse.core.batching import any_run
 from jaxsparse.core.linalg import cholesky, invert_factor, solve_factored
 from jaxsparse.core.pytree import select
@@ -48,10 +47,7 @@ def covariance_of(curvature: Array, ridge: Array) -> Array:
     """(JᵀJ + diag(ridge))⁻¹; the inverse of its diagonal alone, where it is too near singular."""
     identity = jnp.eye(len(ridge), dtype=ridge.dtype)
     root = invert_factor(_factor(curvature, ridge))
-    root_t = xla.stored(root.T)
-    return jnp.where(
-        jnp.isfinite(root[-1, -1]), root_t @ root_t.T, identity / (jnp.diagonal(curvature) + ridge)
-    )
+    return jnp.where(jnp.isfinite(root[-1, -1]), root.T @ root, identity / (jnp.diagonal(curvature) + ridge))
 
 
 def levenberg_marquardt(

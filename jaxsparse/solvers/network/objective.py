@@ -114,6 +114,4 @@ class Pass(NamedTuple):
 
     def jacobian(self, slots: Slots, direction: Array) -> Array:
         """(slots, rows): each row's ∂(direction·outputs)/∂θ."""
-        # Without the barrier XLA works out both factors anew for each slot that reads them.
-        activity, drive = xla.stored((self.activity, self.back(direction)))
-        return xla.rows_at(activity, slots.source) * xla.rows_at(drive, slots.target)
+        return xla.rows_at(self.activity, slots.source) * xla.rows_at(self.back(direction), slots.target)

@@ -112,16 +112,8 @@ def _learn(
     return lax.scan(present, (learner, jnp.zeros(runs, rate.dtype)), samples)[0]
 
 
-def _learn_in_whole_vectors(
-    optimiser: optax.GradientTransformation, fixed: tuple[Samples, Wiring], learner: Learner
-) -> tuple[Learner, Array]:
-    learn = xla.one_kernel(functools.partial(_learn, optimiser))
-    runs = learner.weights.blocks[BIAS, 1].shape[2:]
-    return xla.in_whole_vectors(learn, runs[-1] if runs else 1, fixed, learner)
-
-
 def learn(
     optimiser: optax.GradientTransformation, samples: Samples, wiring: Wiring, learner: Learner
 ) -> tuple[Learner, Array]:
     """Take a step for each sample in turn. Also gives the weighted sum of the squared errors met."""
-    return xla.batch_last(functools.partial(_learn_in_whole_vectors, optimiser))((samples, wiring), learner)
+    return xla.batch_last(xla.one_kernel(functools.partial(_learn, optimiser)))((samples, wiring), learner)
