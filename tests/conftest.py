@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import jax
 import pytest
 from hypothesis import settings
@@ -32,4 +34,9 @@ def compile_quickly(request):
 
     Modules marked `optimised` keep it on: they check the numbers of the code that users really run.
     """
-    jax.config.update("jax_disable_most_optimizations", not request.node.get_closest_marker("optimised"))
+    optimised = request.node.get_closest_marker("optimised")
+    # Compiled code holds memory maps, and LLVM crashes the process when Linux's 65,530 are used up.
+    maps = Path("/proc/self/maps")
+    if optimised or (maps.exists() and maps.read_bytes().count(b"\n") > 30_000):
+        jax.clear_caches()
+    jax.config.update("jax_disable_most_optimizations", not optimised)

@@ -58,6 +58,7 @@ class MinibatchDilution(NetworkSolver):
         rate: the learning rate. It falls to 0 while polishing.
         decay: AdamW's weight decay.
         batch: the rows in a batch, drawn by weight.
+        capacity: the largest budget that the compiled code serves; by default this one alone.
     """
 
     inhibition: bool = static(default=False)
