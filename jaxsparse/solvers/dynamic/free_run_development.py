@@ -56,12 +56,14 @@ class FreeRunState(NamedTuple):
     Attributes:
         first: the link count that pruning started from.
         linear_error: the linear model's one-step error: the scale of what the hidden units can add.
+        stuck: whether the last cycle of regrowth came back to the links that it began with.
     """
 
     growth: Growth
     best: Growth
     first: Array
     linear_error: Array
+    stuck: Array
     round: Array
     status: Array
 
@@ -199,7 +201,9 @@ class FreeRunDevelopment(Solver):
         growth = Growth.start(linear)._replace(ridge=jnp.ones(4, dtype), damping=1e-12 * one)
         status = Status.first(budget_fits(self.budget, min(self.max_budget, architecture.max_links)))
         problem = Problem(FreeRun(windows, one, one, lags), initial, scalings, signals.y.ndim == 1)
-        return problem, FreeRunState(growth, growth, jnp.int32(0), one, jnp.int32(0), status)
+        return problem, FreeRunState(
+            growth, growth, jnp.int32(0), one, jnp.bool_(False), jnp.int32(0), status
+        )
 
     def step(self, problem: Problem, state: FreeRunState, key: Array) -> tuple[FreeRunState, Record]:
         schedule, budget, before = self._schedule(problem), self._budget, state.growth
@@ -216,14 +220,18 @@ class FreeRunDevelopment(Solver):
             ridge_range=ridge_range,
             tolerance=_TOLERANCE,
             kinds=_kinds,
-            pruner=functools.partial(_prune_with_care, objective, this.spare & ~state.best.network.mask),
+            pruner=functools.partial(
+                _prune_with_care, objective, this.spare & state.stuck & ~state.best.network.mask
+            ),
         )
         record = Record(growth.loss / objective.observations, count)
+        stuck = jnp.where(this.compare, (growth.network.mask == state.best.network.mask).all(), state.stuck)
         growth = select(this.compare & (state.best.loss <= growth.loss), state.best, growth)
         number = state.round + 1
         state = state._replace(
             growth=growth,
             best=select(this.compare, growth, state.best),
+            stuck=stuck,
             round=jnp.where(
                 number == schedule.pruning, schedule.first_pruning_round(state.first, budget), number
             ),
@@ -292,7 +300,9 @@ class FreeRunDevelopment(Solver):
             network = replace(network, weights=weights, bias=bias, mask=network.mask | linear.mask)
         else:
             state = state._replace(round=jnp.int32(self._schedule(problem).polishing))
-        growth = Growth.start(network)._replace(ridge=jnp.full(4, error**2))
+        # A start is near its optimum, where full damping would waste the first rounds.
+        damping = jnp.ones_like(error) if self.start is None else error**2
+        growth = Growth.start(network)._replace(ridge=jnp.full(4, error**2), damping=damping)
         first = jnp.maximum(network.connections, self._budget).astype(jnp.int32)
         return state._replace(growth=growth, first=first, linear_error=error)
 

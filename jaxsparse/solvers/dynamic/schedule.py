@@ -54,7 +54,7 @@ class Round(NamedTuple):
     Attributes:
         left: the pruning rounds still to come. The count falls to the budget as this does to 0.
         swell: how far the count then stands from the budget towards its regrown peak.
-        spare: whether pruning then spares the links that were regrown.
+        spare: whether pruning then spares the links that were regrown, if the last cycle changed none.
         compare: whether the result is then dropped, if an earlier one that was compared had less loss.
     """
 
@@ -85,7 +85,7 @@ class Schedule:
             rounds += [Round(1), Round(1), Round(8), Round(8, compare=True)]
             for cycle in range(cycles):
                 # Links are regrown and pruned again, which swaps those that no longer serve. Where poles and
-                # zeros cancel, any link seems free to go, so every other cycle spares the new ones.
+                # zeros cancel, any link seems free to go, so every other cycle may spare the new ones.
                 regrow = [Round(1, swell=1.0), Round(4, swell=0.5, spare=cycle % 2 == 1)]
                 rounds += [*regrow, *refill, Round(8, compare=True)]
             rounds += [Round(10)] * cycles
