@@ -122,7 +122,7 @@ class Coding:
         if not (places := np.flatnonzero(differs).tolist()):
             return None
         part = frame.iloc[:, places].set_axis([self.columns[place] for place in places], axis=1)
-        fills = []
+        fills: list[float | str] = []
         for name, place in zip(part.columns, places, strict=True):
             if (texts := self.levels[place]) is None:
                 fills.append(_medians(_numbers(part[[name]])[training]).item())

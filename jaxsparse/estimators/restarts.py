@@ -122,7 +122,8 @@ class RestartSearch(Procedure):
         """(restarts, cells) on a short record. Played backwards, the input leads to states not trained on."""
         if not self._is_short:
             return None
-        u, measured, weight = np.array(self._signals.X), self._signals.measured, self._signals.weight
+        u: Any = np.array(self._signals.X)
+        measured, weight = self._signals.measured, self._signals.weight
         u[measured] = u[measured][::-1]
         errors = np.asarray(_errors(self._search, models, self._signals._replace(X=u)))
         share = weight[:, None] / weight.sum() / errors.shape[2]

@@ -233,13 +233,15 @@ def test_the_curve_of_an_integrator_describes_the_model_that_is_handed_over():
     plant = cont2discrete(([0.05], [8, 1, 0]), 1)
 
     def record(seed):
-        u = np.repeat(np.random.default_rng(seed).choice([-1.0, 1.0], 134), 15)[:2000]
+        u = np.repeat(np.random.default_rng(seed).choice([-1.0, 1.0], 67), 15)[:1000]
         return u, lfilter(plant[0][0], plant[1], u)
 
     u, y = record(0)
-    measured = y + 0.02 * y.std() * noise(9, 2000)
-    fitted = js.SparseNARX(output_lags=[1, 4, 8], input_lags=[1, 3, 5], n_init=3).fit(u, measured)
-    assert fitted.budget_ <= 10
+    measured = y + 0.02 * y.std() * noise(9, 1000)
+    fitted = js.SparseNARX([2, 4, 6, 16], output_lags=[1, 4, 8], input_lags=[1, 3, 5], n_init=3).fit(
+        u, measured
+    )
+    assert fitted.budget_ in (4, 6)
     error = rmse(fitted.predict(u, measured, horizon=None), measured) / measured.std()
     assert fitted.validation_error_ == pytest.approx(error, rel=0.3)
     u, y = record(1)

@@ -101,9 +101,8 @@ def test_noise_labels_on_a_wide_table_score_at_chance():
 
 
 def test_dealing_the_same_rows_again_does_not_shrink_the_standard_error():
-    X, y, *_ = Recovery(60, 8, 3, 0.9, signal_to_noise=3).draw(0, 0)
-    solver = js.AnnealedDilution(2, loss="squared")
-    row = js.sweep(solver, (X, y), folds=5, seeds=20).summary().iloc[0]
+    row = js.sweep(js.HoKashyap(epochs=2), plane(KEY), folds=5, seeds=20).summary().iloc[0]
+    assert row.validation_loss_std > 0
     assert row.validation_loss_sem == pytest.approx(row.validation_loss_std / 5**0.5)
 
 

@@ -1,5 +1,6 @@
 """Columns which show that rows are not independent: an identifier that repeats, or a date that rises."""
 
+import logging
 import re
 from collections.abc import Iterable
 
@@ -17,6 +18,8 @@ from jaxsparse.io.tables.inputs import (
     tidy_texts,
 )
 from jaxsparse.io.tables.table import Table
+
+log = logging.getLogger(__name__)
 
 _SUBJECT_NAME = re.compile(
     r"(?i)id|(subject|subj|patient|participant|person|individual|respondent|household|customer|user|animal)"
@@ -58,7 +61,8 @@ def rising_date(table: Table, names: Iterable[str]) -> str | None:
     for name in filter(lambda name: _may_be_dates(table, name), names):
         try:
             times = read_times(table, name)
-        except ValueError:
+        except ValueError as error:
+            log.info(f"{name!r} does not shape the folds. {error}.")
             continue
         if is_in_order(times) and np.isnan(times).mean() < 1 - _MOST_DISTINCT:
             counts[name] = len(np.unique(times[~np.isnan(times)]))
@@ -85,5 +89,5 @@ def _may_be_dates(table: Table, name: str) -> bool:
     if DATE_NAME.fullmatch(name):
         return True
     if is_text(table, name):
-        return bool(_TIME_NAME.fullmatch(name)) or holds_dates(table.texts(name).cat.categories)
+        return holds_dates(table.texts(name).cat.categories)
     return bool(_TIME_NAME.fullmatch(name)) and not (table.values[:, table.places[name]] < _EARLIEST).any()

@@ -79,3 +79,9 @@ def test_a_rising_date(name, cells, is_found):
 def test_long_identifiers_stay_apart_and_each_empty_one_is_alone():
     cells = ["90071992547409921", "90071992547409922", "", "90071992547409921", ""]
     assert read_groups(table(id=cells), "id").tolist() == [0, 1, 2, 0, 3]
+
+
+def test_dates_that_cannot_be_read_are_not_passed_over_in_silence(caplog):
+    with caplog.at_level("INFO"):
+        assert rising_date(table(seen=[*DAYS[:50].astype(str), "soon"]), ["seen"]) is None
+    assert "'seen' does not shape the folds. table, row 52" in caplog.text

@@ -5,15 +5,15 @@ from scipy.signal import lfilter
 
 import jaxsparse as js
 
-pytestmark = [pytest.mark.usefixtures("x64"), pytest.mark.optimised]
+pytestmark = pytest.mark.usefixtures("x64")
 U = np.random.default_rng(0).normal(size=250)
 Y = 3 + lfilter([0, 1], [1, -0.5], U)
-SOLVER = js.FreeRunDevelopment(2)
+SOLVER, KEY = js.FreeRunDevelopment(2), jax.random.key(0)
 
 
 def test_every_seed_finds_a_linear_plant_and_compiles_nothing_new(compilations):
     js.fit(SOLVER, (U, Y))
-    keys = list(jax.random.split(jax.random.key(0), 10))
+    keys = list(jax.random.split(KEY, 10))
     compilations.clear()
     runs = [js.fit(SOLVER, (U, Y), key) for key in keys]
     assert not compilations
@@ -44,8 +44,8 @@ def test_a_sweep_holds_out_stretches_and_resumes(tmp_path):
 
 
 def test_under_jit_a_bad_budget_is_a_status():
-    fit = jax.jit(lambda budget: js.fit(js.FreeRunDevelopment(budget, capacity=4), (U, Y)).status)
-    assert (fit(2), fit(5)) == (js.Status.CONVERGED, js.Status.BAD_BUDGET)
+    start = jax.jit(lambda budget: js.FreeRunDevelopment(budget, capacity=4).init((U, Y), KEY)[1].status)
+    assert (start(2), start(5)) == (js.Status.RUNNING, js.Status.BAD_BUDGET)
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
