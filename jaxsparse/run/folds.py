@@ -78,10 +78,10 @@ class Splitting:
         unit = np.arange(len(counted)) if name == "rows" else _ranks(getattr(self, name), name, len(counted))
         units, first = np.unique(unit[counted], return_index=True)
         most = len(units) - (name == "times")
-        count = min(count, most) if at_most and count >= 2 else count
+        asked, count = count, min(count, most) if at_most and count >= 2 else count
         if not (1 if at_most and name == "times" else 2) <= count <= most:
             raise _TooFew(
-                f"cannot make {count} folds: it takes at least 2, and there are {len(units)} {name}"
+                f"cannot make {asked} folds: it takes at least 2, and there are {len(units)} {name} to deal"
             )
         if name == "times":
             return self._forward(count, unit, counted)
