@@ -267,8 +267,9 @@ class SparseNARX(BaseEstimator):
     ) -> tuple[FreeRunDevelopment, Any, NARX]:
         """The solver of the final fit, at any budget; its data; and the linear model."""
         check_count("n_init", 1 if self.n_init is None else self.n_init)
-        horizon = (math.inf if any(lags.inputs) else 1.0) if self.horizon is None else self.horizon
-        solver = FreeRunDevelopment(0, lags.outputs, lags.inputs, self.hidden, horizon, effort=self.effort)
+        solver = FreeRunDevelopment(
+            0, lags.outputs, lags.inputs, self.hidden, self.horizon, effort=self.effort
+        )
         signals = solver.read((data.u, data.y[:, 0] if data.flat else data.y, weight))
         solver.check(signals)
         arx = least_squares(data, lags)
@@ -278,7 +279,7 @@ class SparseNARX(BaseEstimator):
             steps = bucket(steps, 256, 4)
             window = max(2 ** math.ceil(math.log2(steps / 2)), _WINDOWS[0])
             signals = Signals._make(padded(part, lags.max_lag + steps) for part in signals)
-        return replace(solver, window=window, horizon=float(horizon)), signals, arx
+        return replace(solver, window=window, horizon=float(solver.horizon_for(lags))), signals, arx
 
     def _ladder(self, solver: FreeRunDevelopment, signals: Signals) -> list[int]:
         lags = solver.lags(signals)

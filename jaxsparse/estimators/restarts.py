@@ -166,11 +166,11 @@ class RestartSearch(Procedure):
 
         Slow errors are disturbances or drift. A free run fits those of this record, and they do not recur.
         """
+        if solver.horizon <= _SHORT_HORIZON:
+            return solver
         errors = np.asarray(_errors(self._search, self._models(place), self._signals))[solver.restart]
         errors = errors * np.sqrt(self._training.weight[:, None])
-        if solver.horizon <= _SHORT_HORIZON or np.vdot(errors[1:], errors[:-1]) <= _SLOW * np.vdot(
-            errors, errors
-        ):
+        if np.vdot(errors[1:], errors[:-1]) <= _SLOW * np.vdot(errors, errors):
             return solver
         short = replace(solver, horizon=_SHORT_HORIZON)
         models = follow(short, self._training, key, [solver.budget]).model

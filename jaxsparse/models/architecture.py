@@ -79,6 +79,11 @@ class Architecture:
         return np.asarray(gap > 0 if self.span else gap == 1)
 
     @property
+    def direct(self) -> NDArray[np.bool_]:
+        """(sources, targets): the places from an input straight to an output."""
+        return np.asarray((self.source_layer[:, None] == 0) & (self.target_layer > len(self.hidden)))
+
+    @property
     def max_links(self) -> int:
         """The number of allowed links: c_all of eq. 3, where span links are on."""
         pairs = itertools.combinations(self.sizes, 2) if self.span else itertools.pairwise(self.sizes)

@@ -146,6 +146,11 @@ class FreeRunDevelopment(Solver):
         inputs = data.X.shape[1]
         return Lags.of(self.output_lags, self.input_lags if inputs else 0, data.y[0].size, inputs)
 
+    def horizon_for(self, lags: Lags) -> Any:
+        """The horizon given, or the default for these lags."""
+        # Without an input, a free run soon forgets its start and has nothing else to follow.
+        return (math.inf if any(lags.inputs) else 1) if self.horizon is None else self.horizon
+
     def architecture(self, lags: Lags) -> Architecture:
         """The network that these lags get."""
         if self.start is not None:
@@ -186,9 +191,7 @@ class FreeRunDevelopment(Solver):
         windows = Layout.of(len(weight), lags.max_lag, self.window).cut(
             signals.standardised(*scalings), signals.measured, weight.astype(dtype), self.samples
         )
-        span = (architecture.source_layer[:, None] == 0) & (
-            architecture.target_layer > len(architecture.hidden)
-        )
+        span = architecture.direct
         if self.start is None:
             links = _hidden_links(self._budget, int(span.sum())).astype(jnp.int32)
             initial = initial_network(
@@ -264,7 +267,7 @@ class FreeRunDevelopment(Solver):
         layout, network = Layout.of(len(data.X), model.max_lag, self.window), _standardised(model, *scalings)
         windows = layout.cut(data.standardised(*scalings), data.measured, data.weight)
         objective = FreeRun(
-            windows, jnp.asarray(1 - 1 / self._horizon(model.lags), data.X.dtype), 1, model.lags
+            windows, jnp.asarray(1 - 1 / self.horizon_for(model.lags), data.X.dtype), 1, model.lags
         )
         errors: Array = layout.join(objective.all_errors(network)) * scalings[1].scale
         return errors
@@ -273,10 +276,6 @@ class FreeRunDevelopment(Solver):
     def _budget(self) -> Array:
         """A bad budget has its status, and must only stay within the arrays."""
         return jnp.clip(jnp.asarray(self.budget), 0, self.max_budget).astype(jnp.int32)
-
-    def _horizon(self, lags: Lags) -> Any:
-        # Without an input, a free run soon forgets its start and has nothing else to follow.
-        return (math.inf if any(lags.inputs) else 1) if self.horizon is None else self.horizon
 
     def _schedule(self, problem: Problem) -> Schedule:
         weight = problem.objective.windows.weight
@@ -311,7 +310,7 @@ class FreeRunDevelopment(Solver):
         own, dtype, is_first = restart_number(self.restart), state.linear_error.dtype, state.round == 0
         # Over a short horizon a linear model can follow nonlinear effects by being unstable, and stay so.
         horizon = jnp.where(own.linear & ~is_first, jnp.inf, horizon)
-        horizon = jnp.minimum(jnp.minimum(horizon, own.horizon), self._horizon(objective.lags))
+        horizon = jnp.minimum(jnp.minimum(horizon, own.horizon), self.horizon_for(objective.lags))
         objective = replace(objective, memory=(1 - 1 / horizon).astype(dtype))
         variance, correlation = objective.residual_moments(state.growth.network)
         # So many neighbouring residuals of a first-order process hold one observation's worth of evidence.

@@ -146,11 +146,12 @@ class Development(NetworkSolver):
         wanted = sample_rows(jnp.sum(rows.weight > 0), self._budget, unevenness(rows, self.n_classes))
         sample = jnp.maximum(jnp.ceil(wanted / BLOCK - 1e-3), 1).astype(jnp.int32)
 
-        direct = (architecture.source_layer[:, None] == 0) & (
-            architecture.target_layer > len(architecture.hidden)
-        )
         linear = Network(
-            0 * network.weights, 0 * network.bias, network.mask & direct, network.scaling, architecture
+            0 * network.weights,
+            0 * network.bias,
+            network.mask & architecture.direct,
+            network.scaling,
+            architecture,
         )
         growth = Growth.start(linear, _FIRST_RIDGE, varying)
         status = self._first_status(data, min(self.max_budget, architecture.max_links))

@@ -54,9 +54,13 @@ class TableObjective(Objective):
         )
 
     @property
+    def _counted_weight(self) -> Array:
+        return self.weight * (jnp.arange(len(self.weight)) < self.blocks)[:, None]
+
+    @property
     def rows(self) -> Array:
         """The rows that count, by weight."""
-        return jnp.sum(self.weight * (jnp.arange(len(self.weight)) < self.blocks)[:, None])
+        return jnp.sum(self._counted_weight)
 
     @property
     def observations(self) -> Array:
@@ -101,7 +105,7 @@ class TableObjective(Objective):
 
     def thinned(self) -> TableObjective:
         """One block, of rows at even steps of the summed weight: so a weight still counts as repeats."""
-        summed = jnp.cumsum(self.weight * (jnp.arange(len(self.weight)) < self.blocks)[:, None])
+        summed = jnp.cumsum(self._counted_weight)
         share = jnp.full(BLOCK, summed[-1] / BLOCK)
         marks = share * (jnp.arange(BLOCK, dtype=share.dtype) + 0.5)
         block, row = jnp.divmod(jnp.searchsorted(summed, marks, side="right"), BLOCK)
