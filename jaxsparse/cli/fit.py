@@ -32,6 +32,7 @@ def fit(
     drop: options.Drop = None,
     text: options.Text = None,
     keep: options.Keep = None,
+    loss: options.LossChoice = options.Loss.AUTO,
     balanced: options.Balanced = False,
     group: options.Group = None,
     time: options.Time = None,
@@ -59,14 +60,16 @@ def fit(
     held = holdout.scoring_folds(problem, seed, folds, _ENOUGH_IF_CHEAP if is_cheap else _ENOUGH_IF_DEAR)
     labels = (f"Fit {number + 1} of {len(held) + 1}" for number in range(len(held) + 1))
 
-    def train(estimator: Any, weight: Any = None) -> Any:
+    def train(estimator: Any, rows: Any = slice(None)) -> Any:
         # A single linear fit is over at once, and compiles sooner in one piece.
         with progress_bar(next(labels), not is_cheap) as progress:
-            given = {**problem.dependence, "progress": progress, "file_columns": problem.columns}
-            return estimator.fit(problem.inputs, problem.y, weight, **given)
+            given = {name: part if part is None else part[rows] for name, part in problem.dependence.items()}
+            given |= {"progress": progress, "file_columns": problem.columns}
+            return estimator.fit(problem.inputs[rows], problem.y[rows], pad_to=len(problem.y), **given)
 
-    fitted = train(problem.estimator(budgets, hidden, balanced, seed))
+    fitted = train(problem.estimator(budgets, hidden, loss, balanced, seed))
     filled = summary.note_filled(fitted, problem.inputs)
+    outliers = summary.note_outliers(fitted, problem.inputs, problem.y)
     if not isinstance(budgets, int):
         note(f"Validation chose budget {fitted.budget_}: the smallest within one standard error of the best.")
     scores = holdout.held_out_scores(fitted, problem, held, train)
@@ -76,7 +79,7 @@ def fit(
     if as_json:
         table = {"target": problem.target.name, "task": problem.task, "rows": len(problem.inputs)}
         table |= {"group": problem.group, "time": problem.time}
-        gaps = {"dropped_rows": (~problem.target.present).sum(), "filled": filled}
+        gaps = {"dropped_rows": (~problem.target.present).sum(), "filled": filled, "outliers": outliers}
         print_json({**summary.model_facts(fitted), **table, **scores, **gaps})
     else:
         summary.print_model(fitted)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from jaxsparse.cli.problem import Problem
 from jaxsparse.core.keys import key_from
+from jaxsparse.estimators.repeats import Repeats
 from jaxsparse.run.folds import Splitting, blocks, enough_of
 
 _FOLDS = 5
@@ -25,7 +26,11 @@ def scoring_folds(problem: Problem, seed: int, count: int | None, enough: int) -
         free = np.bincount(codes)[codes] > 1
     if len(codes) < 3 or not free.any():
         raise ValueError(f"{len(codes)} rows are too few to train on some and score on others")
-    splitting = Splitting(count or _FOLDS, None, None, codes if is_classes else None, **problem.dependence)
+    cells = np.column_stack(
+        [cells.cat.codes if cells.dtype == "category" else cells for _, cells in problem.inputs.items()]
+    )
+    given = {**problem.dependence, "copies": Repeats.of(cells, codes, np.ones(len(codes))).copies}
+    splitting = Splitting(count or _FOLDS, None, None, codes if is_classes else None, **given)
     folds = splitting.folds(free, key_from(seed), at_most=count is None) > 0
     if is_classes:
         folds = folds[[np.ptp(codes[training]) > 0 for training in folds[:, 0]]]
@@ -43,11 +48,14 @@ def held_out_scores(
 ) -> dict[str, Any]:
     """Repeat the whole fit in each fold, and score the pooled predictions beside those of a constant.
 
-    Other rows have the weight 0, so these fits have the shapes, and the compiled code, of the fit on all.
+    Rows that `estimator` found to be gross errors are not scored.
     """
     y, is_classes = problem.target.values, problem.target.is_classes
     is_binary = is_classes and len(estimator.classes_) == 2
-    predicted, margins, constant = [], [], []
+    predicted, margins, constant, folds = [], [], [], folds.copy()
+    sound = ~np.isin(np.arange(len(y)), getattr(estimator, "outliers_", []))
+    folds[:, 1] &= sound
+    folds = folds[folds[:, 1].any(1)]
     for training, held in folds:
         fitted, rows = train(clone(estimator), training), problem.inputs[held]
         predicted.append(fitted.predict(rows))
@@ -55,7 +63,7 @@ def held_out_scores(
             margins.append(fitted.decision_function(rows))
         labels, counts = np.unique(y[training], return_counts=True)
         constant.append(
-            np.repeat(labels[[counts.argmax()]] if is_classes else y[training].mean(), held.sum())
+            np.repeat(labels[[counts.argmax()]] if is_classes else y[training & sound].mean(), held.sum())
         )
     scored = np.nonzero(folds[:, 1])[1]
     truth, cluster = y[scored], _clusters(problem, scored)

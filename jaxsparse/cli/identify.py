@@ -163,7 +163,6 @@ def _frames(data: Recordings, names: tuple[list[str], list[str]]) -> tuple[Any, 
 
 def _without_the_end(fitted: Any, data: Recordings) -> tuple[Any, Recordings]:
     """The whole fit again, with its choice of lags and budget, without the last fifth; and that fifth."""
-    import numpy as np
     from sklearn.base import clone
 
     from jaxsparse.run.folds import blocks
@@ -172,9 +171,8 @@ def _without_the_end(fitted: Any, data: Recordings) -> tuple[Any, Recordings]:
     rows = data.rows(fitted.max_lag_)
     first = rows[blocks(len(rows), _PARTS).argmax()]
     with progress_bar("Fit 2 of 2") as progress:
-        # Weights of 0 keep the shapes, and with them the compiled code.
         y = data.y[:, 0] if data.y.shape[1] == 1 else data.y
-        second = clone(fitted).fit(data.u, y, np.arange(len(y)) < first, progress=progress)
+        second = clone(fitted).fit(data.u[:first], y[:first], progress=progress, pad_to=len(y))
     start = max(first - second.max_lag_, 0)
     return second, dataclasses.replace(data, u=data.u[start:], y=data.y[start:], joins=data.joins[:0])
 

@@ -37,6 +37,13 @@ class Task(enum.StrEnum):
     REGRESSION = "regression"
 
 
+class Loss(enum.StrEnum):
+    AUTO = "auto"
+    LOGISTIC = "logistic"
+    MARGIN = "margin"
+    SQUARED = "squared"
+
+
 class Example(enum.StrEnum):
     """The real tables that scikit-learn ships."""
 
@@ -62,6 +69,12 @@ Inputs = Annotated[list[str] | None, _columns("--inputs", "Offer these columns o
 Drop = Annotated[list[str] | None, _columns("--drop", "Leave these columns out.")]
 Text = Annotated[list[str] | None, _columns("--text", "Take these columns as categories.")]
 Keep = Annotated[list[str] | None, _columns("--keep", "A linear model must keep these; they count.")]
+LossChoice = Annotated[
+    Loss,
+    Option(
+        "--loss", help="auto allows for wrong labels and gross errors; the others take the table as it is."
+    ),
+]
 Balanced = Annotated[bool, Option("--balanced", help="Give each class the same weight.")]
 Group = Annotated[
     str | None, Option("--group", metavar="COL", help="Rows that share this column's value stay in one fold.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import jaxsparse as js
-from jaxsparse.cli.options import Example, Reader, Task, parse_hidden
+from jaxsparse.cli.options import Example, Loss, Reader, Task, parse_hidden
 from jaxsparse.cli.terminal import note
 from jaxsparse.io.tables import Reading, Table
 from jaxsparse.io.tables.dates import is_in_order, read_times
@@ -46,9 +46,20 @@ class Problem(NamedTuple):
     def task(self) -> Task:
         return Task.CLASSES if self.target.is_classes else Task.REGRESSION
 
-    def estimator(self, budget: Any, hidden: str | None, balanced: bool, seed: int, folds: int = 5) -> Any:
+    def estimator(
+        self, budget: Any, hidden: str | None, loss: Loss, balanced: bool, seed: int, folds: int = 5
+    ) -> Any:
         """An estimator for this table: a network if `hidden` is given."""
-        settings: dict[str, Any] = {"missing": "median", "random_state": seed, "cv": folds}
+        settings: dict[str, Any] = {
+            "loss": loss.value,
+            "missing": "median",
+            "random_state": seed,
+            "cv": folds,
+        }
+        if loss != Loss.AUTO and (loss == Loss.SQUARED) == self.target.is_classes:
+            raise ValueError(
+                f"--loss {loss.value} does not suit a target taken as {self.task.value}; see --task"
+            )
         if balanced:
             if not self.target.is_classes:
                 raise ValueError("--balanced weighs classes, but this is a regression; see --task")
@@ -56,8 +67,9 @@ class Problem(NamedTuple):
         if hidden is None:
             linear = js.SparseLinearClassifier if self.target.is_classes else js.SparseLinearRegressor
             return linear(budget, keep=self.keep or None, **settings)
-        if self.keep:
-            raise ValueError("--keep is for linear models, and does not go with --hidden")
+        if self.keep or loss == Loss.MARGIN:
+            option = "--keep" if self.keep else "--loss margin"
+            raise ValueError(f"{option} is for linear models, and does not go with --hidden")
         network = js.SparseNetClassifier if self.target.is_classes else js.SparseNetRegressor
         return network(budget, hidden=parse_hidden(hidden), **settings)
 

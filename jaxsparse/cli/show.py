@@ -41,6 +41,8 @@ def _print_meaning(graph: ExportGraph) -> None:
         say(f"Links that have no effect, and are not listed: {graph.connections - graph.links}.")
     if len(graph.classes) == 2:
         say(f"The class is {graph.classes[1]!r} if the score is above 0, else {graph.classes[0]!r}.")
+        if graph.label_noise:
+            say(f"The chance of a wrong label, which bounds the probabilities: {graph.label_noise:.3g}.")
     elif graph.classes:
         say("The class is the one with the largest score.")
 
@@ -96,7 +98,7 @@ def _print_fills(graph: ExportGraph) -> None:
     columns = [graph.columns[index] for index in sorted({read.column for read in graph.inputs})]
     rows = [
         (name, f"{fill:.10g}" if texts is None else texts[int(fill)])
-        for name, texts, fill in columns
+        for name, texts, fill, _ in columns
         if fill is not None
     ]
     if rows:

@@ -9,7 +9,7 @@ from jaxsparse.cli.terminal import note, print_table, say
 from jaxsparse.io.tables.names import counted
 from jaxsparse.models.linear import Linear
 
-_MOST_CLASSES_SHOWN, _MOST_FILLS_SHOWN = 10, 8
+_MOST_CLASSES_SHOWN, _MOST_CELLS_SHOWN = 10, 8
 
 
 def column_names(estimator: Any) -> list[str]:
@@ -37,7 +37,7 @@ def model_facts(estimator: Any) -> dict[str, Any]:
         "inputs": kept_columns(estimator),
     }
     if hasattr(estimator, "classes_"):
-        facts["classes"] = estimator.classes_
+        facts |= {"classes": estimator.classes_, "label_noise": estimator.label_noise_}
     if not isinstance(model, Linear):
         return {**facts, "model": "network", "hidden": model.architecture.hidden}
     coef = model.coef
@@ -51,6 +51,8 @@ def print_model(estimator: Any) -> None:
     model, names = estimator.model_, coded_names(estimator)
     if isinstance(model, Linear):
         _print_linear(model, names, getattr(estimator, "classes_", np.array([])).tolist(), kept)
+        if noise := getattr(estimator, "label_noise_", 0):
+            say(f"The chance of a wrong label, which bounds the probabilities: {noise:.3g}.")
         return
     units = counted(int(model.used_units.sum()), "hidden unit")
     say(f"A network of {counted(estimator.n_connections_, 'link')}, with {units}, on {kept}")
@@ -91,13 +93,27 @@ def note_filled(estimator: Any, frame: pd.DataFrame) -> dict[str, dict[str, Any]
     }
     if filled:
         each = [f"{fill['cells']} in {name!r} with {_short(fill['value'])}" for name, fill in filled.items()]
-        more = len(each) - _MOST_FILLS_SHOWN
+        more = len(each) - _MOST_CELLS_SHOWN
         cells = counted(sum(fill["cells"] for fill in filled.values()), "missing cell")
         note(
             f"Filled {cells} with the training median (for text, the most common): "
-            f"{', '.join(each[:_MOST_FILLS_SHOWN])}{f', and the rest in {more} more' if more > 0 else ''}."
+            f"{', '.join(each[:_MOST_CELLS_SHOWN])}{f', and the rest in {more} more' if more > 0 else ''}."
         )
     return filled
+
+
+def note_outliers(estimator: Any, frame: pd.DataFrame, y: pd.Series) -> list[int]:
+    """Say which targets were left out as gross errors, and give the numbers of their rows."""
+    places = getattr(estimator, "outliers_", [])
+    rows: list[int] = frame.index[places].tolist()
+    if rows:
+        each = [f"{value:.6g} in row {row}" for value, row in zip(y.iloc[places], rows, strict=True)]
+        more = f" and {len(each) - _MOST_CELLS_SHOWN} more" * (len(each) > _MOST_CELLS_SHOWN)
+        note(
+            f"Neither fitted nor scored, as gross errors in {y.name!r}: "
+            f"{', '.join(each[:_MOST_CELLS_SHOWN])}{more} (--loss squared keeps them)."
+        )
+    return rows
 
 
 def _short(value: float | str) -> str:

@@ -41,6 +41,7 @@ def sweep(
     drop: options.Drop = None,
     text: options.Text = None,
     keep: options.Keep = None,
+    loss: options.LossChoice = options.Loss.AUTO,
     balanced: options.Balanced = False,
     group: options.Group = None,
     time: options.Time = None,
@@ -59,14 +60,15 @@ def sweep(
     problem = load_problem(
         read, data, example, target, task, **columns, group=group, time=time, shuffle=shuffle
     )
-    from jaxsparse.cli.summary import note_filled
+    from jaxsparse.cli.summary import note_filled, note_outliers
     from jaxsparse.run.validation import best_and_chosen
 
-    estimator = problem.estimator(budgets, hidden, balanced, seed, folds)
+    estimator = problem.estimator(budgets, hidden, loss, balanced, seed, folds)
     runs = estimator.sweep(
         problem.inputs, problem.y, seeds=seeds, checkpoint=checkpoint, **problem.dependence
     )
     note_filled(estimator, problem.inputs)
+    note_outliers(estimator, problem.inputs, problem.y)
     _, chosen = best_and_chosen(runs.summary())
     curve = _curve(runs, problem.target.is_classes)
     shares = _shares(runs, chosen, estimator.coding_)

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 import jax
@@ -16,6 +17,10 @@ from jaxsparse.core.scaling import Scaling, namespace
 # How far past its margin a row can fall before its loss levels off.
 _MARGIN_REACH = 1.5
 _TINY = 1e-26
+_NOISE_STEPS = 5
+
+SIGNIFICANT_GAIN = 3.0
+"""The rise in the log-likelihood that shows wrong labels. Chance gives it to under 1% of tables."""
 
 
 class Terms(NamedTuple):
@@ -242,6 +247,64 @@ class Logistic(ClassLoss):
         probability = self.mean(scores)
         root = jnp.sqrt(probability[k] + _TINY)
         return root * ((jnp.arange(len(scores)) == k)[:, None] - probability), -targets[k] / root
+
+
+class NoisyLogistic(ClassLoss):
+    """Cross-entropy of p = ε + (1 − 2ε)·σ(score) for two classes: each label is wrong with the chance ε.
+
+    At any scores, ε is the likeliest from 0 to `most`. Where that is 0, this is `Logistic`. Otherwise it
+    is bounded, and a wrong label cannot dominate.
+    """
+
+    most: Any = 0.25
+
+    separable = False
+    typical_curvature = 0.25
+
+    def __post_init__(self) -> None:
+        if self.classes != 2:
+            raise ValueError(f"a chance of wrong labels is learnt for two classes, not {self.classes}")
+
+    def value(self, scores: Array, targets: Array) -> Array:
+        return self.terms(scores, targets, jnp.ones_like(scores[0])).value
+
+    def metric(self, scores: Array, targets: Array, weight: Array) -> Array:
+        right = jax.nn.sigmoid((2 * targets - 1) * scores)
+        return -jnp.log(self._mixed(right, self._noise(right, weight))[0])
+
+    def terms(self, scores: Array, targets: Array, weight: Array) -> Terms:
+        sign = 2 * targets - 1
+        right, wrong = jax.nn.sigmoid(sign * scores), jax.nn.sigmoid(-sign * scores)
+        noise = self._noise(right, weight)
+        likelihood, rise = self._mixed(right, noise), (1 - 2 * noise) * right * wrong
+        # Fisher's information stands in for the curvature, which is negative far on the wrong side.
+        information = rise / likelihood * rise / self._mixed(wrong, noise)
+        value = jnp.where(right > 0.5, -jnp.log1p(-self._mixed(wrong, noise)), -jnp.log(likelihood))
+        return Terms(weight * value, -weight * sign * rise / likelihood, weight * information)
+
+    def significant_noise(self, scores: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
+        """ε for a fitted model; 0 if that does about as well."""
+        right = expit((2 * targets - 1) * scores)
+        noise = self._noise(right, weight)
+        gain = np.sum(weight * np.log(self._mixed(right, noise) / self._mixed(right, 0)))
+        return float(noise) if gain > SIGNIFICANT_GAIN else 0.0
+
+    def _mixed(self, probability: Any, noise: Any) -> Any:
+        return noise + (1 - 2 * noise) * probability + _TINY
+
+    def _noise(self, right: Any, weight: Any) -> Any:
+        """ε times the likelihood's slope is concave, so Newton's method from above finds its last root."""
+        xp = namespace(right, weight)
+
+        def improve(_: Any, noise: Any) -> Any:
+            ratio = (1 - 2 * right) / self._mixed(right, noise)
+            slope, bend = (weight * ratio).sum(), (weight * noise * ratio * ratio).sum()
+            return xp.where(slope < 0, noise * bend / (bend - xp.minimum(slope, -_TINY)), noise)
+
+        noise = xp.asarray(self.most, right.dtype)
+        if xp is np:
+            return functools.reduce(lambda noise, _: improve(_, noise), range(4 * _NOISE_STEPS), noise)
+        return jax.lax.fori_loop(0, _NOISE_STEPS, improve, noise)
 
 
 _NAMED: dict[str, type[Loss]] = {"margin": Margin, "logistic": Logistic, "squared": Squared}

@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 U = TypeVar("U")
 
-_lock, _limit, _holders = threading.Lock(), contextlib.ExitStack(), 0
+_limiting = threading.Lock()
 
 
 def cores() -> int:
@@ -34,20 +34,14 @@ def _pools() -> ThreadpoolController:
 def one_blas_thread() -> Iterator[None]:
     """On our small matrices, BLAS's threads only contend with XLA's.
 
-    The limit is the whole process's, so where blocks overlap, the last to end lifts it.
+    The limit is the whole process's, and only the thread that set it can lift it. So a block that starts
+    while another lasts leaves it alone.
     """
-    global _holders
-    with _lock:
-        if not _holders:
-            _limit.enter_context(_pools().limit(limits=1, user_api="blas"))
-        _holders += 1
-    try:
+    with contextlib.ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_pools().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _limit.close()
 
 
 def side_by_side(

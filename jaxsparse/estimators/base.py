@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, is_regressor
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_X_y, validate_data
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from jaxsparse.core.budget import check_count
 from jaxsparse.core.keys import nth_key
 from jaxsparse.core.losses import Loss
 from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.coding import Coding
-from jaxsparse.estimators.preparation import key_of, row_slices
+from jaxsparse.estimators.frames import NUMERIC_KINDS, as_pandas, framed
+from jaxsparse.estimators.intake import Rows, counted_rows
+from jaxsparse.estimators.preparation import dense, key_of, row_slices
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.table import Table
 from jaxsparse.run.checkpoints import Checkpoint
@@ -39,15 +41,18 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         budget_: the budget given, or chosen.
         cv_results_: the validation curve, as arrays by name; only where the budget was chosen.
         coding_: how text columns and missing cells become numbers, or None.
+        outliers_: for a regressor, the places of the rows left out as gross errors. It is not saved.
         target_name_: the name of `y`, if it was a named series.
         file_columns_: what `fit` was given under that name.
     """
 
     budget: Any
+    loss: str
     cv: Any
     missing: str
     random_state: Any
 
+    coding_: Coding | None
     target_name_: str | None = None
     file_columns_: list[str] | None = None
 
@@ -67,8 +72,17 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     def _weighed(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """These row weights, with any class weights."""
 
-    def _wants_float64(self, X: Any) -> bool:
-        return True
+    def _is_float32_enough(self, X: Any, model: Any = None) -> bool:
+        """For this table, or for this model of it."""
+        return False
+
+    def _after_fit(self, table: Table) -> None:
+        """Learn what goes with `model_` and is not part of it."""
+
+    def _training_scores(self, table: Table) -> np.ndarray:
+        """(outputs, rows)."""
+        parts = [self._model_scores(dense(table.X[rows])) for rows in row_slices(table.X, 2**22)]
+        return np.concatenate(parts).reshape(len(table.y), -1).T
 
     def _padded_width(self, inputs: int) -> int:
         return inputs
@@ -84,33 +98,40 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         times: Any = None,
         progress: Progress | None = None,
         file_columns: Sequence[str] | None = None,
+        pad_to: int = 0,
     ) -> Self:
-        """Train on an array, a SciPy sparse matrix or a DataFrame.
+        """Train on an array, a SciPy sparse matrix, or a frame of pandas, polars or pyarrow.
 
         Args:
-            X: (rows, inputs). A DataFrame's text columns are one-hot coded.
+            X: (rows, inputs). A frame's text columns are one-hot coded.
             y: the labels or targets.
-            sample_weight: counts as repeats of each row.
+            sample_weight: how much each row counts. Their unit does not matter, and 0 leaves a row out.
             groups: a label for each row. A count of folds keeps each group together; a splitter gets them.
             times: a time for each row. Each of a count of folds then validates on later rows.
             progress: called with (done, total) during each stage of training.
             file_columns: all the columns of the file that the table came from. `jaxsparse predict` needs them
                 to read such a file without a header.
+            pad_to: the rows of a table that this is part of, so that fits on its parts share compiled code.
         """
-        table, key = self._table(X, y, sample_weight, groups, times), key_of(self.random_state)
+        table, key = self._table(X, y, sample_weight, groups, times, pad_to), key_of(self.random_state)
+        model, budget = self._trained(table, key, progress)
+        if table.dtype == np.float32 and _has_float64() and not self._is_float32_enough(table.X, model):
+            model, budget = self._trained(replace(table, dtype=np.float64), key, progress)
+        self.model_, self.budget_ = model, budget
+        self.file_columns_ = None if file_columns is None else list(file_columns)
+        self._after_fit(table)
+        return self
+
+    def _trained(self, table: Table, key: Any, progress: Progress | None) -> tuple[Any, int]:
         with jax.enable_x64(table.dtype == np.float64):
             procedure = self._procedure(table)
             stages = budget_stages(self.budget, procedure.ladder, procedure.check)
             if np.ndim(self.budget) == 0 and not isinstance(self.budget, str):
                 budget = int(self.budget)
-                run = procedure.final([budget], budget, key, progress)
-            else:
-                validation = Validation(procedure, stages, _folds(table, key, 1), key, progress)
-                budget, self.cv_results_ = validation.budget, validation.curve
-                run = validation.final(budget, progress)
-        self.model_, self.budget_ = run.model, budget
-        self.file_columns_ = None if file_columns is None else list(file_columns)
-        return self
+                return procedure.final([budget], budget, key, progress).model, budget
+            validation = Validation(procedure, stages, _folds(table, key, 1), key, progress)
+            self.cv_results_ = validation.curve
+            return validation.final(validation.budget, progress).model, validation.budget
 
     def sweep(
         self,
@@ -137,7 +158,12 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             store = (
                 None if checkpoint is None else self._checkpoint(checkpoint, procedure, stages, folds, key)
             )
-            return Validation(procedure, stages, folds, key, report, store).sweep()
+            runs = Validation(procedure, stages, folds, key, report, store).sweep()
+        if (counted := table.splitting.rows) is None:
+            return runs
+        every = np.zeros((*folds.shape[:-1], len(counted)), folds.dtype)
+        every[..., counted] = folds
+        return replace(runs, folds=every)
 
     def _checkpoint(
         self, folder: Any, procedure: TableProcedure, stages: list[list[int]], folds: np.ndarray, key: Any
@@ -180,49 +206,57 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         tags.target_tags.multi_output = isinstance(self, RegressorMixin)
         return tags
 
-    def _table(self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any) -> Table:
+    def _table(self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any, pad_to: int = 0) -> Table:
         """The checked rows. The estimator forgets its model, and learns the columns, coding and classes."""
-        for name in ("model_", "budget_", "cv_results_", "file_columns_"):
+        for name in ("model_", "budget_", "cv_results_", "file_columns_", "outliers_", "label_noise_"):
             self.__dict__.pop(name, None)
         if self.missing not in ("error", "median"):
             raise ValueError(f"missing must be 'error' or 'median', not {self.missing!r}")
+        given, regression = (X, y), is_regressor(self)
+        X, y, weight, counted = counted_rows(as_pandas(X), as_pandas(y), sample_weight)
+        self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
+        X, y, coding = self._checked(X, y, weight)
+        weight = np.ones(len(y)) if weight is None else weight
+        y = self._targets(y, weight)
+        rows = Rows.of(X, y, weight, coding, self.loss == "auto", regression)
+        self.coding_, repeats = rows.coding, rows.repeats
+        levels = None if rows.coding is None or not rows.coding.is_level.any() else rows.coding.is_level
+        unit = self._weighed(y, rows.weight).sum() / repeats.observations[rows.weight > 0].sum()
+        cv, labels = 5 if self.cv is None else self.cv, None if regression else y
+        table = Table(
+            rows.X,
+            y,
+            self._loss(),
+            lambda counts: self._weighed(y, rows.weight * counts) / unit,
+            rows.recoded,
+            repeats.first,
+            levels,
+            Splitting(cv, *given, labels, groups, times, repeats.copies, counted),
+            np.float64 if _has_float64() and not self._is_float32_enough(rows.X) else np.float32,
+            self._padded_width(rows.X.shape[1]),
+            max(len(y), pad_to),
+        )
+        if regression:
+            self.outliers_ = table.places[rows.weight == 0]
+        return table
+
+    def _checked(self, X: Any, y: Any, weight: np.ndarray | None) -> tuple[Any, np.ndarray, Coding | None]:
+        """`X` as numbers, or as the cells of a coding; and `y` as an array."""
         regression, is_frame = is_regressor(self), isinstance(X, pd.DataFrame)
         checks = {**_ARRAYS, "multi_output": regression, "y_numeric": regression, "ensure_min_samples": 2}
-        self.columns_ = [str(name) for name in X.columns] if is_frame else None
-        self.coding_: Coding | None = None
-        self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
-        splitting, frame = Splitting(5 if self.cv is None else self.cv, X, y, None, groups, times), None
-        if self.missing == "median" or (is_frame and any(kind.kind not in "biuf" for kind in X.dtypes)):
+        self.columns_, coding = [str(name) for name in X.columns] if is_frame else None, None
+        if self.missing == "median" or (
+            is_frame and any(kind.kind not in NUMERIC_KINDS for kind in X.dtypes)
+        ):
             validate_data(self, X, y, skip_check_array=True)
-            frame = X if is_frame else self._framed(X, None)
-            counted = _check_sample_weight(sample_weight, frame) > 0
-            self.coding_ = Coding.learn(frame[counted], fill=self.missing == "median")
-            X, y = check_X_y(self.coding_.encode(frame), y, estimator=self, **checks)
+            frame = X if is_frame else framed(X)
+            coding = Coding.learn(frame, weight, fill=self.missing == "median")
+            X, y = check_X_y(coding.cells(frame), y, estimator=self, ensure_all_finite=False, **checks)
         else:
             X, y = validate_data(self, X, y, **checks)
         if sparse.issparse(y):
             raise ValueError("y is a sparse matrix; pass a dense array")
-        weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-        if not weight.any():
-            raise ValueError("sample_weight is zero for every row")
-        y, coding = self._targets(y, weight), self.coding_
-        return Table(
-            X,
-            y,
-            self._loss(),
-            lambda counts: self._weighed(y, weight * counts),
-            lambda training: None if coding is None else coding.recoded(frame, X, training),
-            replace(splitting, labels=None if regression else y),
-            np.float64 if self._wants_float64(X) and jax.default_backend() != "tpu" else np.float32,
-            self._padded_width(X.shape[1]),
-        )
-
-    def _framed(self, X: Any, columns: Any) -> pd.DataFrame:
-        cells = X.toarray() if sparse.issparse(X) else np.asarray(X)
-        if cells.ndim != 2 or (columns is not None and cells.shape[1] != len(columns)):
-            wanted = "inputs" if columns is None else len(columns)
-            raise ValueError(f"X has the shape {cells.shape}, not (rows, {wanted})")
-        return pd.DataFrame(cells, columns=columns).infer_objects()
+        return X, y, coding
 
     def _check_column_order(self, X: Any) -> None:
         # scikit-learn compares names only if they are all strings.
@@ -245,16 +279,19 @@ class SparseEstimator(BaseEstimator, abc.ABC):
                 if np.isfinite(scores).all():
                     return scores
         check_is_fitted(self)
+        X = as_pandas(X)
         if self.coding_ is not None:
-            frame = (
-                X if isinstance(X, pd.DataFrame) and self.columns_ else self._framed(X, self.coding_.columns)
-            )
+            frame = X if isinstance(X, pd.DataFrame) and self.columns_ else framed(X, self.coding_.columns)
             return self._model_scores(self.coding_.encode(frame, needed=self.used_columns_))
         self._check_column_order(X)
         X = validate_data(self, X, reset=False, **_ARRAYS)
         if sparse.issparse(X):
             return np.concatenate([self._model_scores(X[rows].toarray()) for rows in row_slices(X, 2**22)])
         return self._model_scores(X)
+
+
+def _has_float64() -> bool:
+    return jax.default_backend() != "tpu"
 
 
 def _folds(table: Table, key: Any, seeds: int) -> np.ndarray:

@@ -13,9 +13,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxsparse.core.texts import are_identifiers, respellings, spelling
+from jaxsparse.estimators.frames import NUMERIC_KINDS, numbers_of, spells_numbers, texts_of, unique_names
 from jaxsparse.estimators.preparation import MOST_CELLS
 
-_NUMERIC_KINDS = "biuf"
+OTHER = "(other)"
+"""The level that rare texts share, where together they are not rare."""
+
+_FEWEST_OBSERVATIONS = 3
+_UNKNOWN = -1
+_MISSING = "is missing (NaN); pass missing='median' to fill such cells"
+
+Cells = NDArray[np.float64]
+"""(rows, columns): numbers as they are, and texts by their place in `levels` or −1; NaN where missing."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +40,8 @@ class Coding:
             which is 1 for the second; more make one each.
         fills: for each column, what a missing cell becomes: the median, or the most common text.
             None where a missing cell is an error.
+        pooled: for each column, whether it had texts too rare for a level, so that new ones are no surprise.
+            None in a file of format 1, where a new text counts as missing.
 
     >>> table = pd.DataFrame({"size": [1.0, None, 5.0], "colour": ["red", "blue", "red"]})
     >>> coding = Coding.learn(table)
@@ -40,11 +52,13 @@ class Coding:
     columns: Sequence[str]
     levels: Sequence[Sequence[str] | None]
     fills: Sequence[float | str | None]
+    pooled: Sequence[bool] | None = None
 
     def __post_init__(self) -> None:
         levels = tuple(None if texts is None else tuple(texts) for texts in self.levels)
-        self.__dict__.update(columns=tuple(self.columns), levels=levels, fills=tuple(self.fills))
-        if not len(self.columns) == len(self.levels) == len(self.fills):
+        pooled = None if self.pooled is None else tuple(map(bool, self.pooled))
+        vars(self).update(columns=tuple(self.columns), levels=levels, fills=tuple(self.fills), pooled=pooled)
+        if {len(part) for part in (levels, self.fills, pooled) if part is not None} != {len(self.columns)}:
             raise ValueError("a coding needs levels and a fill for each of its columns")
         for name, texts, fill in zip(self.columns, self.levels, self.fills, strict=True):
             fits = isinstance(fill, int | float) and np.isfinite(fill) if texts is None else fill in texts
@@ -52,20 +66,48 @@ class Coding:
                 raise ValueError(f"column {name!r} cannot be filled with {fill!r}")
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame, *, fill: bool = True) -> Coding:
-        """The coding of `frame`. With `fill=False`, `encode` refuses missing cells."""
-        frame = frame.infer_objects()
-        columns = _unique_names(frame)
-        numeric = np.array([dtype.kind in _NUMERIC_KINDS for dtype in frame.dtypes], bool)
-        levels: list[Any] = [None] * len(columns)
-        fills = np.full(len(columns), None)
+    def learn(cls, frame: pd.DataFrame, weight: Any = None, *, fill: bool = True) -> Coding:
+        """The coding with a level for every text. With `fill=False`, missing cells are refused."""
+        frame, weight = frame.infer_objects(), np.ones(len(frame)) if weight is None else weight
+        levels: list[Any] = [None] * frame.shape[1]
+        fills = np.full(len(levels), None)
+        for index in np.flatnonzero([dtype.kind not in NUMERIC_KINDS for dtype in frame.dtypes]):
+            counts, cells = _count_texts(frame.iloc[:, index], weight), frame.iloc[:, index]
+            # Decimals, and measurements that were read as strings, are numbers. A few codes are not.
+            if not (spells_numbers(cells) and are_identifiers(len(counts), cells.count())):
+                levels[index] = sorted(counts) or [""]
+                fills[index] = max(levels[index], key=counts.__getitem__) if fill else None
         if fill:
-            fills[numeric] = _medians(_numbers(frame.iloc[:, numeric])).tolist()
-        for index in np.flatnonzero(~numeric):
-            counts = _count_texts(frame.iloc[:, index])
-            levels[index] = sorted(counts) or [""]
-            fills[index] = max(levels[index], key=counts.__getitem__) if fill else None
-        return cls(columns, levels, fills.tolist())
+            numeric = np.array([texts is None for texts in levels], bool)
+            fills[numeric] = _medians(numbers_of(frame.iloc[:, numeric]), weight).tolist()
+        return cls(unique_names(frame), levels, fills.tolist(), [False] * len(levels))
+
+    def pooling(self, cells: Cells, observations: np.ndarray) -> tuple[Coding, Cells]:
+        """The coding without the levels that have too few observations, and `cells` under it.
+
+        A column of near-unique texts keeps none, and is then constant.
+        """
+        levels, fills, pooled, cells = (
+            list(self.levels),
+            list(self.fills),
+            [False] * len(self.fills),
+            cells.copy(),
+        )
+        for index, texts in self._texts.items():
+            present = ~np.isnan(cells[:, index])
+            codes = cells[present, index].astype(int)
+            counts = np.bincount(codes, observations[present], len(texts))
+            common = _is_common(counts) & (not are_identifiers(len(texts), counts.sum()))
+            if common.all():
+                continue
+            kept = {texts[place] for place in np.flatnonzero(common).tolist()}
+            levels[index] = own = sorted(
+                kept | {OTHER} if _is_common(counts[~common].sum()) or not kept else kept
+            )
+            place = {text: number for number, text in enumerate(own)}
+            cells[present, index] = np.array([place.get(text, _UNKNOWN) for text in texts])[codes]
+            fills[index], pooled[index] = fills[index] if fills[index] in (None, *own) else own[0], True
+        return Coding(self.columns, levels, fills, pooled), cells
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -73,7 +115,7 @@ class Coding:
         return tuple(
             name
             for column, texts in zip(self.columns, self.levels, strict=True)
-            for name in ([column] if texts is None else [f"{column}={text}" for text in _coded(texts)])
+            for name in ([column] if texts is None else [f"{column}={texts[i]}" for i in _coded(texts)])
         )
 
     @cached_property
@@ -82,148 +124,155 @@ class Coding:
         widths = [1 if texts is None else len(_coded(texts)) for texts in self.levels]
         return np.repeat(np.arange(len(self.columns)), widths)
 
+    @cached_property
+    def is_level(self) -> NDArray[np.bool_]:
+        """For each coded column, whether it is one of a text column's three levels or more."""
+        return np.asarray(np.bincount(self.groups)[self.groups] > 1)
+
+    def new_text(self, index: int) -> NDArray[np.float64]:
+        """What a text with no level counts as in this column: a share of each level, or NaN for an error."""
+        texts, fill = self._texts[index], self.fills[index]
+        if fill is None and not (self.pooled and self.pooled[index]):
+            return np.full(len(texts), np.nan)
+        return _pooled(texts, np.ones(len(texts), bool)) if self.pooled else 1.0 * (np.array(texts) == fill)
+
     def encode(self, frame: pd.DataFrame, needed: Any = None) -> NDArray[np.float64]:
-        """(rows, coded columns). Columns are matched by name.
+        """(rows, coded columns). Columns are matched by name, and texts whatever their case.
 
         Args:
-            frame: the table. A text that training never saw counts as missing, with a warning.
-            needed: a bool for each of `columns`. The others may be absent, and come out as 0.
+            frame: the table.
+            needed: a bool for each of `columns`. The others may be absent, and their coding means nothing.
         """
+        return self.expand(self.cells(frame, needed))
+
+    def cells(self, frame: pd.DataFrame, needed: Any = None) -> Cells:
+        """The frame's cells, checked."""
         wanted = range(len(self.columns)) if needed is None else np.flatnonzero(needed).tolist()
-        place = {name: position for position, name in enumerate(_unique_names(frame))}
+        place = {name: position for position, name in enumerate(unique_names(frame))}
         if absent := [self.columns[index] for index in wanted if self.columns[index] not in place]:
             raise ValueError(f"the table lacks columns that the model needs: {str(absent[:10])[1:-1]}")
         numeric = [index for index in wanted if self.levels[index] is None]
-        numbers = self._filled(frame.iloc[:, [place[self.columns[index]] for index in numeric]], numeric)
-        if len(numeric) == len(self.groups):
-            return numbers
-        if len(frame) * len(self.groups) > MOST_CELLS:
+        cells = numbers = numbers_of(frame.iloc[:, [place[self.columns[index]] for index in numeric]])
+        if len(numeric) < len(self.columns):
+            cells = np.zeros((len(frame), len(self.columns)))
+            cells[:, numeric] = numbers
+        for index in self._texts.keys() & wanted:
+            cells[:, index] = self._codes(index, frame.iloc[:, place[self.columns[index]]])
+        if not np.isfinite(cells).all():
+            refused = np.isinf(cells) | (np.isnan(cells) & [fill is None for fill in self.fills])
+            for row, column in np.argwhere(refused)[:1]:
+                cause = _MISSING if np.isnan(cells[row, column]) else "is infinity"
+                raise ValueError(f"row {frame.index[row]} of column {self.columns[column]!r} {cause}")
+        return cells
+
+    def expand(self, cells: Cells) -> NDArray[np.float64]:
+        """(rows, coded columns)."""
+        if len(cells) * len(self.groups) > MOST_CELLS:
             widest = self.columns[int(np.bincount(self.groups).argmax())]
             raise ValueError(
                 f"one-hot coding would make over {MOST_CELLS:,} cells; drop or coarsen {widest!r}"
             )
-        coded = np.zeros((len(frame), len(self.groups)))
-        coded[:, np.searchsorted(self.groups, numeric)] = numbers
-        for index in wanted:
-            if (texts := self.levels[index]) is not None:
-                cells = frame.iloc[:, place[self.columns[index]]]
-                coded[:, self.groups == index] = _one_hot(cells, texts, self.fills[index])
+        if (gaps := np.isnan(cells)).any():
+            pairs = zip(self.levels, self.fills, strict=True)
+            fills = [fill if texts is None or fill is None else texts.index(fill) for texts, fill in pairs]
+            cells = np.where(gaps, np.array(fills, float), cells)
+        coded = cells[:, self.groups] if self._texts else cells
+        for index, texts in self._texts.items():
+            coded[:, self.groups == index] = _one_hot(cells[:, index], texts, self.new_text(index))
         return coded
 
-    def recoded(self, frame: pd.DataFrame, coded: Any, training: Any) -> NDArray[np.float64] | None:
-        """`coded`, which is `encode(frame)`, as the `training` rows alone would have it; None if the same.
+    def recoded(
+        self, cells: Cells, coded: Any, weight: np.ndarray, observations: np.ndarray
+    ) -> NDArray[np.float64] | None:
+        """`coded`, made from `cells`, as the rows with a `weight` alone would have it; None if the same.
 
-        The fills are theirs, and a text that they lack counts as missing. The coded columns stay.
+        The fills are theirs, and so is the choice of the levels to pool. The coded columns stay.
         """
-        is_text = np.array([texts is not None for texts in self.levels])
-        hot = np.flatnonzero(is_text[self.groups])
-        differs = frame.isna().any().to_numpy(copy=True)
-        differs[self.groups[hot[np.ptp(coded[:, hot][training], axis=0) == 0]]] = True
-        if not (places := np.flatnonzero(differs).tolist()):
+        gaps, training, changes = np.isnan(cells), weight > 0, {}
+        for index in np.flatnonzero(gaps.any(0)).tolist():
+            if index not in self._texts:
+                fill = _medians(cells[training, index, None], weight[training])
+                changes[index] = np.where(gaps[:, [index]], fill, coded[:, self.groups == index])
+        for index, texts in self._texts.items():
+            codes, known = cells[:, index].copy(), training & (cells[:, index] >= 0)
+            seen, sums = (
+                np.bincount(codes[known].astype(int), by[known], len(texts)) for by in (observations, weight)
+            )
+            common = _is_common(seen) | (np.array(texts) == OTHER) | (sums == sums.max())
+            if gaps[:, index].any() or not common.all():
+                codes[np.isin(codes, np.flatnonzero(~common))] = _UNKNOWN
+                codes[gaps[:, index]] = sums.argmax()
+                changes[index] = _one_hot(codes, texts, _pooled(texts, common))
+        if not changes:
             return None
-        part = frame.iloc[:, places].set_axis([self.columns[place] for place in places], axis=1)
-        fills: list[float | str] = []
-        for name, place in zip(part.columns, places, strict=True):
-            if (texts := self.levels[place]) is None:
-                fills.append(_medians(_numbers(part[[name]])[training]).item())
-                continue
-            cells = part[name].astype("category")
-            counts = _count_texts(cells[training])
-            fills.append(max(texts, key=counts.__getitem__))
-            # The categories of a column that is typed so are known without its rows.
-            part[name] = cells if part[name].dtype == "category" else cells.where(cells.isin(cells[training]))
         coded = coded.copy()
-        own = Coding(part.columns, [self.levels[place] for place in places], fills)
-        coded[:, differs[self.groups]] = own.encode(part)
+        for index, values in changes.items():
+            coded[:, self.groups == index] = values
         return np.asarray(coded)
 
-    def _filled(self, frame: pd.DataFrame, indices: Sequence[int]) -> NDArray[np.float64]:
-        numbers = _numbers(frame)
-        if np.isfinite(numbers).all():
-            return numbers
-        numbers = np.where(np.isnan(numbers), np.array([self.fills[i] for i in indices], float), numbers)
-        if not np.isfinite(numbers).all():
-            row, column = np.argwhere(~np.isfinite(numbers))[0]
-            cause = _MISSING if np.isnan(numbers[row, column]) else "is infinity"
-            raise ValueError(f"row {frame.index[row]} of column {frame.columns[column]!r} {cause}")
-        return numbers
+    @cached_property
+    def _texts(self) -> dict[int, Sequence[str]]:
+        return {index: texts for index, texts in enumerate(self.levels) if texts is not None}
+
+    def _codes(self, index: int, cells: pd.Series) -> NDArray[np.float64]:
+        (codes, found), texts = texts_of(cells), self._texts[index]
+        place = {text: number for number, text in enumerate(texts)}
+        if new := [text for text in found if text not in place]:
+            alike = Counter(map(spelling, texts))
+            spelt = {spelling(text): place[text] for text in texts if alike[spelling(text)] == 1}
+            place |= {text: spelt.get(spelling(text), _UNKNOWN) for text in new}
+        if (unseen := [text for text in new if place[text] == _UNKNOWN]) and not (
+            self.pooled and self.pooled[index]
+        ):
+            cause = f"column {cells.name!r} holds text that training never saw ({str(unseen[:3])[1:-1]})"
+            if self.fills[index] is None:
+                raise ValueError(f"{cause}; pass missing='median' to count it as the average of the others")
+            taken = "the average of the others" if self.pooled else f"{self.fills[index]!r}, the most common"
+            warnings.warn(f"{cause}; it counts as {taken}", stacklevel=2)
+        # A missing cell has the code -1, which picks the last entry.
+        return np.array([*(place[text] for text in found), np.nan])[codes]
 
 
-_MISSING = "is missing (NaN); pass missing='median' to fill such cells"
+def _coded(texts: Sequence[str]) -> range:
+    return range(len(texts) == 2, len(texts))
 
 
-def _coded(texts: Sequence[str]) -> Sequence[str]:
-    return texts[1:] if len(texts) == 2 else texts
+def _is_common(observations: Any) -> Any:
+    return observations > _FEWEST_OBSERVATIONS - 0.5
 
 
-def _unique_names(frame: pd.DataFrame) -> list[str]:
-    names = [str(name) for name in frame.columns.tolist()]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"more than one column is named {repeated[0]!r}")
-    return names
+def _pooled(texts: Sequence[str], common: np.ndarray) -> NDArray[np.float64]:
+    """The share of each level in a text that has none of its own."""
+    members = np.array(texts) == OTHER if OTHER in texts else common
+    return np.asarray(members / members.sum())
 
 
-def _numbers(frame: pd.DataFrame) -> NDArray[np.float64]:
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in _NUMERIC_KINDS:
-            _refuse_times(frame.iloc[:, position])
-            _refuse_words(frame.iloc[:, position])
-    numbers: NDArray[np.float64] = frame.to_numpy(np.float64, na_value=np.nan)
-    return numbers
+def _one_hot(codes: np.ndarray, texts: Sequence[str], unknown: np.ndarray) -> NDArray[np.float64]:
+    coded = _coded(texts)
+    return np.where(codes[:, None] == _UNKNOWN, unknown[coded.start :], codes[:, None] == np.array(coded))
 
 
-def _medians(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """By column, over the finite cells; 0 for a column that has none."""
-    finite = np.isfinite(numbers)
+def _count_texts(cells: pd.Series, weight: np.ndarray) -> Counter[str]:
+    """The weight of each text, under its most common spelling."""
+    codes, found = texts_of(cells)
+    counts: Any = Counter()
+    for text, total in zip(found, np.bincount(codes + 1, weight)[1:].tolist(), strict=True):
+        counts[text] += total
+    for text, usual in respellings(counts).items():
+        counts[usual] += counts.pop(text)
+    return counts  # type: ignore[no-any-return]
+
+
+def _medians(numbers: NDArray[np.float64], weight: np.ndarray) -> NDArray[np.float64]:
+    """By column, over the finite cells, as if the weights were repeats; 0 for a column that has none."""
+    numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     # One sort serves all columns, where nanmedian would loop over them in Python.
-    ordered = np.sort(np.where(finite, numbers, np.nan), axis=0)
-    counts = finite.sum(0)
-    middle = np.take_along_axis(ordered, np.stack([(counts - 1) // 2, counts // 2]), axis=0)
-    medians: NDArray[np.float64] = np.nan_to_num(middle).mean(0)
+    ordered = np.sort(numbers, axis=0)
+    weights = weight[np.argsort(numbers, axis=0)] if np.ptp(weight) else 1.0
+    summed = np.cumsum(weights * ~np.isnan(ordered), axis=0)
+    # Rounding in the weights must not decide on which side of a tie the median falls.
+    middle = [(summed < summed[-1] * (0.5 + slack)).sum(0) for slack in (-1e-12, 1e-12)]
+    medians: NDArray[np.float64] = np.nan_to_num(np.take_along_axis(ordered, np.stack(middle), axis=0)).mean(
+        0
+    )
     return medians
-
-
-def _refuse_times(cells: pd.Series) -> None:
-    if cells.dtype.kind in "mMc":
-        raise ValueError(f"column {cells.name!r} holds {cells.dtype}: turn it into real numbers, or drop it")
-
-
-def _refuse_words(cells: pd.Series) -> None:
-    words = cells[pd.to_numeric(cells.astype(object), errors="coerce").isna() & cells.notna()]
-    if len(words):
-        raise ValueError(f"row {words.index[0]} of column {cells.name!r} is {words.iloc[0]!r}, not a number")
-
-
-def _count_texts(cells: pd.Series) -> Counter[str]:
-    _refuse_times(cells)
-    cells = cells.dropna()
-    # A stray word must not turn measurements into categories, unless the caller has typed them so.
-    if cells.dtype != "category" and pd.to_numeric(cells, errors="coerce").notna().mean() > 0.5:
-        _refuse_words(cells)
-    # Categories that these rows lack are counted too, so that every fold of a table has one width.
-    counts: Counter[str] = Counter()
-    for cell, count in cells.value_counts().items():
-        counts[_text(cell)] += count
-    return counts
-
-
-def _text(cell: Any) -> str:
-    # pandas turns a column of whole numbers into floats when one cell is missing.
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def _one_hot(cells: pd.Series, texts: Sequence[str], fill: Any) -> NDArray[np.bool_]:
-    codes, found = pd.factorize(cells)
-    position = {text: index for index, text in enumerate(texts)}
-    if unseen := [text for text in map(_text, found) if text not in position]:
-        cause = f"column {cells.name!r} holds text that training never saw ({str(unseen[:3])[1:-1]})"
-        if fill is None:
-            raise ValueError(f"{cause}; pass missing='median' to count it as the most common text")
-        warnings.warn(f"{cause}; it counts as {fill!r}, the most common", stacklevel=2)
-    if fill is None and (codes < 0).any():
-        raise ValueError(f"row {cells.index[np.argmin(codes)]} of column {cells.name!r} {_MISSING}")
-    default = position.get(fill, 0)
-    # A missing cell has the code -1, which picks the last entry.
-    chosen = np.array([*(position.get(_text(text), default) for text in found), default])[codes]
-    hot: NDArray[np.bool_] = chosen[:, None] == [position[text] for text in _coded(texts)]
-    return hot

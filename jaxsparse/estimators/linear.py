@@ -7,11 +7,13 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxsparse.core.budget import bucket
-from jaxsparse.core.losses import Loss, as_loss
+from jaxsparse.core.losses import Loss, NoisyLogistic, as_loss
 from jaxsparse.estimators.base import SparseEstimator
+from jaxsparse.estimators.frames import as_pandas
 from jaxsparse.estimators.linear_procedure import LinearProcedure
 from jaxsparse.estimators.table import Table
-from jaxsparse.estimators.targets import Classifier, Regressor
+from jaxsparse.estimators.targets import Classifier, Regressor, check_loss
+from jaxsparse.estimators.traits import has_fine_direction, has_fine_pair
 
 # Larger tables are bound by memory traffic, which float32 halves.
 _MOST_FLOAT64_CELLS = 2**17
@@ -45,8 +47,10 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
             columns.append(known.index(column))  # type: ignore[arg-type]
         return columns if self.coding_ is None else np.searchsorted(self.coding_.groups, columns).tolist()
 
-    def _wants_float64(self, X: Any) -> bool:
-        return bool(X.shape[0] * X.shape[1] <= _MOST_FLOAT64_CELLS)
+    def _is_float32_enough(self, X: Any, model: Any = None) -> bool:
+        if model is None:
+            return X.shape[0] * X.shape[1] > _MOST_FLOAT64_CELLS and not has_fine_pair(X)
+        return not has_fine_direction(X, np.flatnonzero(model.mask))
 
     def _padded_width(self, inputs: int) -> int:
         # Groups are part of the compiled code, so padding would save nothing.
@@ -67,6 +71,7 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
     def transform(self, X: Any) -> Any:
         """The kept columns of `X`."""
         check_is_fitted(self)
+        X = as_pandas(X)
         self._check_column_order(X)
         return super().transform(X)
 
@@ -77,9 +82,9 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
     Args:
         budget: the inputs (or groups) to keep. With a list or "auto" it is chosen by validation: the smallest
             within one standard error of the best.
-        loss: "margin", which wrong labels cannot dominate, or "logistic". Scores are log-odds under both.
-            "auto" is "margin" for two classes and "logistic" for more.
-        ridge: the penalty α/2·|w|² on standardised inputs; 1 by default.
+        loss: "auto" is the cross-entropy, with isolated far cells pulled in and, for two classes, a learnt
+            chance of a wrong label. "logistic" is the plain cross-entropy, and "margin" a bounded hinge.
+        ridge: the penalty α/2·|w|² on standardised inputs. By default the evidence sets it.
         groups: a label for each column. Columns with one label are kept or dropped together, and count once.
         keep: columns that must be kept, by index or by name. They count towards the budget.
         class_weight: "balanced", or a weight for each label.
@@ -117,11 +122,10 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
         self.random_state = random_state
 
     def _loss(self) -> Loss:
-        if self.loss not in ("auto", "margin", "logistic"):
-            raise ValueError(f"loss must be 'auto', 'margin' or 'logistic', not {self.loss!r}")
-        # Among many classes each is rare, and the bounded margin loss gives up on some.
-        default = "margin" if len(self.classes_) == 2 else "logistic"
-        return as_loss(default if self.loss == "auto" else self.loss, len(self.classes_))
+        check_loss(self.loss, "logistic", "margin")
+        if self.loss == "auto" and len(self.classes_) == 2:
+            return NoisyLogistic()
+        return as_loss("logistic" if self.loss == "auto" else self.loss, len(self.classes_))
 
     @property
     def coef_(self) -> np.ndarray:
@@ -138,7 +142,8 @@ class SparseLinearRegressor(Regressor, _SparseLinear):
     """Least squares on exactly `budget` inputs, found by `AnnealedDilution`.
 
     Several outputs share their inputs, and each counts in units of its own standard deviation. The arguments
-    are those of `SparseLinearClassifier`; `ridge` is 0.001 by default.
+    are those of `SparseLinearClassifier`; by default there is next to no `ridge`. `loss` is "auto", which
+    leaves out isolated gross errors, or "squared".
 
     >>> X = np.random.default_rng(0).normal(size=(100, 20))
     >>> model = SparseLinearRegressor(budget=2).fit(X, X[:, 3] - 2 * X[:, 7])
@@ -150,6 +155,7 @@ class SparseLinearRegressor(Regressor, _SparseLinear):
         self,
         budget: Any = "auto",
         *,
+        loss: str = "auto",
         ridge: float | None = None,
         groups: Any = None,
         keep: Any = None,
@@ -158,6 +164,7 @@ class SparseLinearRegressor(Regressor, _SparseLinear):
         random_state: Any = 0,
     ) -> None:
         self.budget = budget
+        self.loss = loss
         self.ridge = ridge
         self.groups = groups
         self.keep = keep

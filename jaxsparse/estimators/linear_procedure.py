@@ -15,8 +15,10 @@ from jaxsparse.core.budget import check_budget
 from jaxsparse.core.data import Data
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.estimators.equivalent_rows import gram_equivalent_rows
+from jaxsparse.estimators.preparation import padded
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.table import Prepared, Table
+from jaxsparse.estimators.traits import traits_of
 from jaxsparse.models.linear import Linear
 from jaxsparse.run.loop import Run
 from jaxsparse.run.path import falling_paths, follow
@@ -71,9 +73,8 @@ class LinearProcedure(TableProcedure):
         solver = self.solver(path[0])
         if not self._is_shortlisted(path):
             return solver, None
-        columns = np.asarray(
-            _shortlist(solver, prepared.data, _shortlist_size(solver, self.table.whole.data))
-        )
+        size = _shortlist_size(solver, self.table.whole.data)
+        columns = np.asarray(_shortlist(self._informed(solver, prepared.data), prepared.data, size))
         return replace(solver, keep=range(self._forced), allowed=None), columns
 
     def descend(
@@ -82,6 +83,7 @@ class LinearProcedure(TableProcedure):
         is_narrow = data.X.shape[1] + data.y[0].size < min(
             len(data.X) // 2, 3 * _shortlist_size(solver, data)
         )
+        solver = self._informed(solver, data)
         if len(path) > 1 and self.table.loss.quadratic and is_narrow:
             data = gram_equivalent_rows(data)
         return follow(solver, data, key, path, stop, progress)
@@ -92,6 +94,14 @@ class LinearProcedure(TableProcedure):
 
     def blank_model(self, budget: int) -> Linear:
         return Linear(0, 0, 0, 0, Scaling(0, 0))
+
+    def _informed(self, solver: AnnealedDilution, data: Data) -> AnnealedDilution:
+        table = self.table
+        levels = None if table.levels is None else padded(table.levels, table.width)
+        # A far cell is as good as any other to a class. To a number it is the best evidence there is.
+        return replace(
+            solver, traits=traits_of(data, levels, bool(table.loss.n_classes), solver.ridge is not None)
+        )
 
     def _is_shortlisted(self, path: list[int]) -> bool:
         if len(path) == 1 or self._settings["groups"] is not None:
@@ -105,9 +115,13 @@ def _shortlist_size(solver: AnnealedDilution, data: Data) -> int:
 
 @functools.partial(xla.jit, static_argnames="size")
 def _shortlist(solver: AnnealedDilution, data: Data, size: int) -> Array:
-    """The forced inputs, those that are strong alone (for small budgets), then those that annealing likes."""
+    """The forced inputs, those that are strong alone, the closest pairs, then those that annealing likes."""
     with jax.default_matmul_precision("highest"):
         alone, annealed = solver.screening_scores(data)
     rank = annealed.at[jax.lax.top_k(alone, size // 4)[1]].set(jnp.finfo(alone.dtype).max)
+    if solver.traits:
+        pairs = solver.traits.pairs[: size // 16]
+        paired = jnp.where(pairs[:, :1] == pairs[:, 1:], len(rank), pairs)
+        rank = rank.at[paired].set(jnp.finfo(alone.dtype).max, mode="drop")
     forced = np.isin(np.arange(data.X.shape[1]), solver.keep)
     return jax.lax.top_k(jnp.where(forced, jnp.inf, jnp.where(solver.allowed, rank, -1)), size)[1]

@@ -107,22 +107,24 @@ class SparseNARX(BaseEstimator):
         *,
         progress: Progress | None = None,
         file_columns: Sequence[str] | None = None,
+        pad_to: int = 0,
     ) -> Self:
         """Identify the system.
 
         Args:
             u: the inputs; None for a plain time series.
             y: the outputs.
-            sample_weight: how much each sample's error counts; (T,), or a list like `y`.
+            sample_weight: how much each sample's error counts; (T,), or a list like `y`. Samples of weight 0
+                are a gap, unless gaps would then come more often than every 100 samples.
             progress: called with (done, total).
             file_columns: all the columns of the file that the signals came from. `jaxsparse simulate` needs
                 them to read such a file without a header.
+            pad_to: the samples of a record that this is part of, so that fits on both share compiled code.
         """
         for name in ("model_", "cv_results_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         raw = Recordings.read(u, y)
-        weight = raw.weights(sample_weight)
-        raw = replace(raw, counted=weight > 0)
+        raw, weight = raw.weighed(raw.weights(sample_weight), pad_to)
         if not len(raw.rows(0)):
             raise ValueError("no sample has a value in every channel")
         self.input_names_ = names_of(u, "u", raw.u.shape[1])

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxsparse.core.outliers import gross_residuals
+from jaxsparse.core.scaling import Scaling
 from jaxsparse.estimators.base import SparseEstimator
 from jaxsparse.estimators.network_procedure import NetworkProcedure
 from jaxsparse.estimators.table import Table
@@ -22,7 +24,9 @@ class _SparseNet(SparseEstimator):
     def _procedure(self, table: Table) -> NetworkProcedure:
         given = {name: getattr(self, name) for name in ("hidden", "span", "inhibition", "activation")}
         settings = {name: value for name, value in given.items() if value is not None}
-        return NetworkProcedure(table, self.solver, self.n_init, settings)
+        return NetworkProcedure(
+            table, self.solver, self.n_init, self.loss == "auto" and table.loss.quadratic, settings
+        )
 
     def _model_scores(self, X: np.ndarray) -> np.ndarray:
         # A saturated unit would hide an infinite cell, and an unused column any cell.
@@ -38,6 +42,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
     Args:
         budget: the feed-forward and span links. With a list or "auto", validation chooses it: the smallest
             within one standard error of the best.
+        loss: "auto" pulls isolated far cells in before training, and "logistic" takes every cell as it is.
         hidden: the width of each hidden layer. By default there is one, sized from the budget.
         span: whether links may skip layers.
         inhibition: whether hidden units inhibit their neighbours; by default as the solver has it.
@@ -55,6 +60,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
         self,
         budget: Any = "auto",
         *,
+        loss: str = "auto",
         hidden: Any = None,
         span: bool = True,
         inhibition: bool | None = None,
@@ -67,6 +73,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
         random_state: Any = 0,
     ) -> None:
         self.budget = budget
+        self.loss = loss
         self.hidden = hidden
         self.span = span
         self.inhibition = inhibition
@@ -82,7 +89,8 @@ class SparseNetClassifier(Classifier, _SparseNet):
 class SparseNetRegressor(Regressor, _SparseNet):
     """A neural regressor with exactly `budget` links. The arguments are those of `SparseNetClassifier`.
 
-    Several outputs share the network, and each counts in units of its own standard deviation.
+    Several outputs share the network, and each counts in units of its own standard deviation. `loss`
+    is "auto", which also leaves out isolated gross errors in the target, or "squared".
 
     >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 5))
     >>> model = SparseNetRegressor(budget=12).fit(X, X[:, 1] * X[:, 3])
@@ -94,6 +102,7 @@ class SparseNetRegressor(Regressor, _SparseNet):
         self,
         budget: Any = "auto",
         *,
+        loss: str = "auto",
         hidden: Any = None,
         span: bool = True,
         inhibition: bool | None = None,
@@ -105,6 +114,7 @@ class SparseNetRegressor(Regressor, _SparseNet):
         random_state: Any = 0,
     ) -> None:
         self.budget = budget
+        self.loss = loss
         self.hidden = hidden
         self.span = span
         self.inhibition = inhibition
@@ -114,3 +124,12 @@ class SparseNetRegressor(Regressor, _SparseNet):
         self.cv = cv
         self.missing = missing
         self.random_state = random_state
+
+    def _after_fit(self, table: Table) -> None:
+        if not getattr(self._procedure(table).solver(self.budget_), "trim", False):
+            return
+        # The rows that the last round of development left out.
+        targets, distinct = table.y.reshape(len(table.y), -1), table.first == np.arange(len(table.y))
+        residuals = (self._training_scores(table) - targets.T) * (distinct & (table.weight > 0))
+        gross = gross_residuals(residuals, Scaling.learn(targets, table.weight).scale[:, None])
+        self.outliers_ = table.places[gross[table.first] | (table.weight == 0)]

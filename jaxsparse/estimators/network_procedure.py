@@ -12,13 +12,14 @@ from jax import Array
 from jaxsparse.core.budget import bucket, check_budget, check_count
 from jaxsparse.core.data import Data
 from jaxsparse.core.keys import nth_key
-from jaxsparse.core.scaling import Scaling
+from jaxsparse.core.scaling import Scaling, take
 from jaxsparse.core.status import Status
 from jaxsparse.estimators.equivalent_rows import merged
-from jaxsparse.estimators.preparation import padded
+from jaxsparse.estimators.preparation import on_columns, padded
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.screening import MOST_UNSCREENED, choose_inputs, in_float32, screened_width
 from jaxsparse.estimators.table import Prepared, Table
+from jaxsparse.estimators.traits import traits_of
 from jaxsparse.models.network import Network
 from jaxsparse.run.loop import Run
 from jaxsparse.run.path import falling_paths, follow
@@ -27,6 +28,7 @@ from jaxsparse.run.scores import scores_of_each
 from jaxsparse.run.validation import ladder
 from jaxsparse.solvers.network.development import Development
 from jaxsparse.solvers.network.minibatch import MinibatchDilution
+from jaxsparse.solvers.traits import Traits
 
 # Multiplications in one Levenberg-Marquardt iteration. Screening costs about four fits more.
 _MOST_WORK, _SCREENED_FITS = 1e10, 5
@@ -39,21 +41,21 @@ _REACH = 16
 
 
 class NetworkProcedure(TableProcedure):
-    """`kind` is the estimators' `solver`, and `settings` are those that describe the network."""
+    """`kind` is the estimators' `solver`, `trim` is `Development`'s, and `settings` describe the network."""
 
     costly = _STAGE_TOPS[1]
     most_validated_rows = 2**15
 
-    def __init__(self, table: Table, kind: str, starts: int, settings: dict[str, Any]) -> None:
+    def __init__(self, table: Table, kind: str, starts: int, trim: bool, settings: dict[str, Any]) -> None:
         super().__init__(table)
         if kind not in ("auto", "development", "minibatch"):
             raise ValueError(f"solver must be 'auto', 'development' or 'minibatch', not {kind!r}")
         check_count("n_init", starts)
-        self._kind, self._starts = kind, starts
+        self._kind, self._starts, self._trim = kind, starts, trim
         self._settings: dict[str, Any] = {**settings, "loss": table.loss}
 
     def solver(self, budget: int) -> Development | MinibatchDilution:
-        exact, data = Development(budget, **self._settings), self.table.whole.data
+        exact, data = Development(budget, **self._settings, trim=self._trim), self.table.whole.data
         work = exact.work(data) * (_SCREENED_FITS if self.table.width > MOST_UNSCREENED else 1)
         if self._kind == "development" or (self._kind == "auto" and work <= _MOST_WORK):
             return replace(
@@ -81,15 +83,16 @@ class NetworkProcedure(TableProcedure):
     def screen(
         self, path: list[int], prepared: Prepared, key: Array, progress: Progress | None
     ) -> tuple[Any, np.ndarray | None]:
-        solver, kept = self.solver(path[0]), np.arange(self.table.width)
+        solver, data, kept = self.solver(path[0]), prepared.data, np.arange(self.table.width)
         if self._is_screened(solver):
             weight = np.zeros(len(self.table.y))
-            weight[prepared.rows] = prepared.data.weight[: len(weight[prepared.rows])]
+            weight[prepared.rows] = data.weight[: len(weight[prepared.rows])]
             folds = prepared.lined_up(self.table.splitting.inner(weight, key))
-            kept = choose_inputs(solver, prepared.data, folds, key, progress)  # type: ignore[arg-type]
+            kept = choose_inputs(solver, data, self._traits, folds, key, progress)  # type: ignore[arg-type]
         elif self._width(solver) == len(kept):
-            return solver, None
-        return solver, padded(kept, self._width(solver), constant_values=-1)
+            return replace(solver, traits=self._traits(data, kept)), None
+        kept = padded(kept, self._width(solver), constant_values=-1)
+        return replace(solver, traits=self._traits(on_columns(data, kept), kept)), kept
 
     def descend(
         self, solver: Any, data: Data, key: Array, path: list[int], stop: int, progress: Progress | None
@@ -114,6 +117,10 @@ class NetworkProcedure(TableProcedure):
         narrow = solver.architecture(data._replace(X=np.empty((0, self._width(solver)))))  # type: ignore[arg-type]
         flat = not self.table.loss.shape(data.y)
         return Network(0, 0, 0, Scaling(0, 0), replace(narrow, inputs=self.table.width), flat)
+
+    def _traits(self, data: Data, columns: np.ndarray) -> Traits:
+        levels = np.zeros(self.table.width, bool) if self.table.levels is None else self.table.levels
+        return traits_of(data, take(levels, columns), clipped=True, own_ridge=False)
 
     def _by_solver(self, budgets: Sequence[int]) -> list[list[int]]:
         """Rising budgets, in runs that one kind of solver serves."""

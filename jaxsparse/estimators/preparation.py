@@ -17,7 +17,7 @@ from jaxsparse.core.scaling import Scaling, take
 MOST_CELLS = 2**31
 """Training is dense, so this also bounds the rows times columns of a sparse matrix."""
 
-_SCALING_ROWS = 256
+_SAMPLED_ROWS = 256
 _BLOCK_CELLS = 2**16
 
 
@@ -49,22 +49,36 @@ def on_columns(data: Data, columns: np.ndarray) -> Data:
     return data._replace(X=take(np.asarray(data.X), columns))
 
 
-def scaled_inputs(X: Any, weight: np.ndarray, dtype: Any, width: int) -> tuple[np.ndarray, Scaling]:
-    """Scale in float64, where a timestamp keeps its digits, and pad so that like tables share a compilation.
+def sampled(X: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+    """A few of these rows, evenly spread, in float64. Of given `columns`, there are several rows for each."""
+    count = (
+        max(min(_SAMPLED_ROWS, _BLOCK_CELLS // X.shape[1]), 16) if columns is None else 4 * len(columns) + 64
+    )
+    few = rows[:: -(-len(rows) // count)]
+    return dense(X[few] if columns is None else X[np.ix_(few, columns)]).astype(np.float64)
 
-    Solvers standardise again, so a rough scaling from a few of the weighted rows serves.
-    """
-    rows, inputs = X.shape
-    if rows * inputs > MOST_CELLS:
-        raise ValueError(f"X has {rows} x {inputs} cells; training is dense and takes at most {MOST_CELLS}")
-    counted = np.flatnonzero(weight)
-    few = counted[:: -(-len(counted) // max(min(_SCALING_ROWS, _BLOCK_CELLS // inputs), 16))]
-    scaling = rough_scaling(dense(X[few]).astype(np.float64), weight[few])
-    length = bucket(rows, smallest=256, steps=1 if rows * width <= 2**15 else 8)
+
+def robust_scaling(sample: np.ndarray) -> tuple[Scaling, np.ndarray]:
+    """Each column's median and the median distance of the cells that differ from it; whether any does."""
+    columns = np.sort(sample.T)
+    centre = columns[:, len(sample) // 2]
+    distances = np.sort(np.abs(columns - centre[:, None]))
+    differing = np.count_nonzero(distances, axis=1)
+    spread = distances[np.arange(len(centre)), -1 - differing // 2]
+    return Scaling(centre, np.where(differing, spread, 1)), differing > 0
+
+
+def scaled_inputs(X: Any, scaling: Scaling, dtype: Any, length: int, width: int) -> np.ndarray:
+    """Scale in float64, where a timestamp keeps its digits, and pad with zeros to (length, width)."""
     scaled = xla.aligned_zeros((length, width), dtype)
     for block in row_slices(X):
-        np.multiply(dense(X[block]) - scaling.mean, 1 / scaling.scale, out=scaled[block, :inputs])
-    return scaled, scaling
+        np.multiply(dense(X[block]) - scaling.mean, 1 / scaling.scale, out=scaled[block, : X.shape[1]])
+    return scaled
+
+
+def padded_length(rows: int, width: int) -> int:
+    """The rows of a solver's table. Like tables get the same, and so share a compilation."""
+    return bucket(rows, smallest=256, steps=1 if rows * width <= 2**15 else 8)
 
 
 def rough_scaling(columns: np.ndarray, weight: np.ndarray) -> Scaling:

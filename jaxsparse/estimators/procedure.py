@@ -20,7 +20,7 @@ from jaxsparse.run.validation import Procedure, Trained
 class TableProcedure(Procedure):
     """Prepare the rows, screen the inputs, and follow the budget path."""
 
-    revision = 1
+    revision = 2
     """Raise it with any change to the results, as for `Solver.revision`."""
 
     most_validated_rows: float = np.inf

@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxsparse.core.scaling import Scaling
+from jaxsparse.estimators.frames import as_pandas
 from jaxsparse.models.lags import Lags, channel_names, clear_of_gaps
 from jaxsparse.models.narx import NARX, DivergenceError
 
 Signal = NDArray[np.float64]
+
+_LONG_STRETCH = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +94,24 @@ class Recordings:
             raise ValueError("sample_weight must not be negative or NaN, nor all zero")
         return np.nan_to_num(_joined(parts)[:, 0])
 
+    def weighed(self, weight: Signal, length: int = 0) -> tuple[Recordings, Signal]:
+        """Without the samples of weight 0, each run of which becomes a gap; then with a gap up to `length`.
+
+        Zeros that come so often that they would cut the record to shreds stay, and drive the free run.
+        """
+        idle = weight == 0
+        runs = np.count_nonzero(np.diff(idle.astype(int)) > 0)
+        inner = np.maximum.accumulate(~idle) & np.maximum.accumulate(~idle[::-1])[::-1]
+        gap = idle & (np.count_nonzero(weight) >= _LONG_STRETCH * runs)
+        kept = inner & ~(gap & np.roll(gap, 1))
+        padding = max(length - int(kept.sum()), 0)
+        u, y = (
+            np.pad(np.where(gap[:, None], np.nan, part)[kept], ((0, padding), (0, 0)), constant_values=np.nan)
+            for part in (self.u, self.y)
+        )
+        weight = np.pad(weight[kept], (0, padding))
+        return Recordings(u, y, np.flatnonzero(gap[kept]), self.flat, weight > 0), weight
+
     def split(self, signal: Signal) -> list[Signal]:
         """A signal that lines up with these recordings, as one array for each."""
         return [part[index > 0 :] for index, part in enumerate(np.split(signal, self.joins))]
@@ -141,6 +162,7 @@ def is_several(signals: Any) -> bool:
 
 def as_signal(values: Any, name: str) -> Signal:
     """(samples, channels) in float64. NaN stays: it marks a gap."""
+    values = as_pandas(values)
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
@@ -165,8 +187,8 @@ def as_signal(values: Any, name: str) -> Signal:
 
 
 def given_names(signals: Any) -> list[str] | None:
-    """The channels' names in a pandas frame or series, or in the first of a list of them."""
-    first = signals[0] if is_several(signals) else signals
+    """The channels' names in a frame or series, or in the first of a list of them."""
+    first = as_pandas(signals[0] if is_several(signals) else signals)
     names: list[Any] = list(first.columns) if hasattr(first, "columns") else [getattr(first, "name", None)]
     return names if names and all(isinstance(name, str) for name in names) else None
 
@@ -179,6 +201,7 @@ def in_order(signals: Any, names: list[str] | None, stem: str) -> Any:
     """Frames' columns as `names` lists them. Names that were made up from `stem` are not insisted on."""
     if is_several(signals):
         return [in_order(signal, names, stem) for signal in signals]
+    signals = as_pandas(signals)
     if names is None or not hasattr(signals, "columns"):
         return signals
     missing = [name for name in names if name not in signals.columns]

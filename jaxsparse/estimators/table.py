@@ -12,7 +12,14 @@ import numpy as np
 from jaxsparse.core.data import Data
 from jaxsparse.core.losses import Loss
 from jaxsparse.core.scaling import Scaling
-from jaxsparse.estimators.preparation import padded, rough_scaling, scaled_inputs
+from jaxsparse.estimators.preparation import (
+    padded,
+    padded_length,
+    robust_scaling,
+    rough_scaling,
+    sampled,
+    scaled_inputs,
+)
 from jaxsparse.run.folds import Splitting
 
 # Above this, folds share the rough scaling of the inputs, which only guards their digits.
@@ -43,9 +50,12 @@ class Table:
 
     Attributes:
         weigh: from how often each row trains to its weight in training, with sample and class weights.
-        recode: from the rows that train to `X` as they alone would have coded it; None if that is `X`.
+        recode: from how often each row trains to `X` as those would have coded it; None if that is `X`.
+        first: for each row, the first that is equal to it. That one trains, with the weight of all.
+        levels: for each input, whether it is one of a text column's levels; None if none is.
         dtype: the float type to train in.
         width: the number of inputs after padding.
+        height: the rows are padded as those of a table of this many would be.
     """
 
     X: Any
@@ -53,34 +63,54 @@ class Table:
     loss: Loss
     weigh: Callable[[Any], np.ndarray]
     recode: Callable[[np.ndarray], np.ndarray | None]
+    first: np.ndarray
+    levels: np.ndarray | None
     splitting: Splitting
     dtype: Any
     width: int
+    height: int
 
     @cached_property
     def weight(self) -> np.ndarray:
         """Each row's weight where all train. Scores are weighted so too."""
         return self.weigh(1)
 
+    @property
+    def places(self) -> np.ndarray:
+        """Where each row stood among the user's, which may include rows of weight 0."""
+        return np.arange(len(self.y)) if self.splitting.rows is None else np.flatnonzero(self.splitting.rows)
+
     @cached_property
     def whole(self) -> Prepared:
         """All rows, to train on."""
-        return self._prepared(
-            *scaled_inputs(self.X, self.weight, self.dtype, self.width), self.weight, np.s_[:]
-        )
+        return self._scaled(self.X, self._merged(self.weight, np.s_[:]), np.s_[:])
 
     def training_on(self, counts: np.ndarray, rows: Any = None) -> Prepared:
         """All rows, or these, with all that is learnt from data learnt from those that `counts` counts."""
-        weight = self.weigh(counts)
-        recoded = self.recode(weight > 0)
+        recoded, part = self.recode(counts), np.s_[:] if rows is None else rows
+        weight = self._merged(self.weigh(counts), part)
         if recoded is None and rows is None and self.whole.data.X.size > _MOST_RESCALED_CELLS:
-            return self._prepared(self.whole.data.X, self.whole.inputs, weight, np.s_[:])
+            return self._prepared(self.whole.data.X, self.whole.inputs, weight, part)
         X = self.X if recoded is None else recoded
-        X, rows = (X, np.s_[:]) if rows is None else (X[rows], rows)
-        return self._prepared(*scaled_inputs(X, weight[rows], self.dtype, self.width), weight, rows)
+        return self._scaled(X if rows is None else X[rows], weight, part)
+
+    def _merged(self, weight: np.ndarray, rows: Any) -> np.ndarray:
+        _, first, same = np.unique(self.first[rows], return_index=True, return_inverse=True)
+        return np.bincount(first[same], weight[rows], len(same))
+
+    def _scaled(self, X: Any, weight: np.ndarray, rows: Any) -> Prepared:
+        # Solvers standardise again, so a rough scaling from a few rows serves.
+        scaling = robust_scaling(sampled(X, np.flatnonzero(weight)))[0]
+        if self.levels is not None:
+            # The effect of a level must keep its unit.
+            scaling = Scaling(scaling.mean, np.where(self.levels, 1, scaling.scale))
+        length = padded_length(self.height if isinstance(rows, slice) else len(rows), self.width)
+        return self._prepared(
+            scaled_inputs(X, scaling, self.dtype, length, self.width), scaling, weight, rows
+        )
 
     def _prepared(self, X: Any, inputs: Scaling, weight: np.ndarray, rows: Any) -> Prepared:
-        y, weight = self.y[rows], weight[rows]
+        y = self.y[rows]
         outputs = rough_scaling(y.reshape(len(y), -1), weight) if self.loss.additive else None
         y = y if outputs is None else outputs.apply(y)
         parts = padded(y, len(X), mode="edge"), padded(weight, len(X))

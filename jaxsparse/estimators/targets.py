@@ -8,17 +8,38 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from jaxsparse.core.losses import Logistic, Loss, Squared
+from jaxsparse.core.losses import Logistic, Loss, NoisyLogistic, Squared
+from jaxsparse.estimators.table import Table
+
+
+def check_loss(loss: Any, *names: str) -> None:
+    if loss not in ("auto", *names):
+        raise ValueError(f"loss must be {' or '.join(map(repr, ('auto', *names)))}, not {loss!r}")
 
 
 class Classifier(ClassifierMixin):
-    """For a model whose scores are log-odds: one column for two classes, else one a class."""
+    """For a model whose scores are log-odds: one column for two classes, else one a class.
 
+    Attributes:
+        label_noise_: the chance ε of a wrong label. A probability is ε + (1 − 2ε) times that of the scores.
+    """
+
+    loss: str
     class_weight: Any
     _scores: Callable[[Any], np.ndarray]
+    _training_scores: Callable[[Table], np.ndarray]
+
+    label_noise_ = 0.0
 
     def _loss(self) -> Loss:
+        check_loss(self.loss, "logistic")
         return Logistic(len(self.classes_))
+
+    def _after_fit(self, table: Table) -> None:
+        if isinstance(table.loss, NoisyLogistic):
+            self.label_noise_ = table.loss.significant_noise(
+                self._training_scores(table), table.y, table.weight
+            )
 
     def _targets(self, y: Any, weight: np.ndarray) -> np.ndarray:
         check_classification_targets(y)
@@ -51,15 +72,18 @@ class Classifier(ClassifierMixin):
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes) probabilities, in the order of `classes_`."""
         scores = self.decision_function(X)
-        return np.asarray(self._loss().mean(np.stack([-scores, scores]) if scores.ndim == 1 else scores.T).T)
+        clean = self._loss().mean(np.stack([-scores, scores]) if scores.ndim == 1 else scores.T).T
+        return np.asarray(self.label_noise_ + (1 - 2 * self.label_noise_) * clean)
 
 
 class Regressor(RegressorMixin):
     """For a model with one output or several. `target_shape_` is the shape of one row's target."""
 
+    loss: str
     _scores: Callable[[Any], np.ndarray]
 
     def _loss(self) -> Loss:
+        check_loss(self.loss, "squared")
         return Squared()
 
     def _targets(self, y: Any, weight: np.ndarray) -> np.ndarray:

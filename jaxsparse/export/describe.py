@@ -1,5 +1,6 @@
 """What goes into an exported model and what comes out, in words."""
 
+import math
 from collections.abc import Callable
 
 from jaxsparse.export.graph import ExportGraph
@@ -29,13 +30,15 @@ def inputs_in_words(graph: ExportGraph, array: str, quote: Quote = repr) -> list
     if len(read) < len(columns):
         lines[0] += " Only these are read:" if read else " None is read."
     for index in sorted(read):
-        name, texts, fill = columns[index]
+        name, texts, fill, new = columns[index]
         if texts is None:
             missing = "" if fill is None else f"; NaN counts as {fill:.9g}"
             lines.append(f"  {array}[{index}]  {quote(name)}{missing}")
         else:
-            other = "gives NaN" if fill is None else f"counts as {fill}"
-            lines.append(f"  {array}[{index}]  {quote(name)}, as its text's number; any other value {other}")
+            missing = "gives NaN" if fill is None else f"counts as {fill}"
+            other = f"counts as {new.index(1)}" if 1 in new else "takes the average of these"
+            rule = f"NaN {missing}, and any other value {'gives NaN' if math.isnan(new[0]) else other}"
+            lines.append(f"  {array}[{index}]  {quote(name)}, as its text's number; {rule}")
             lines += [f"          {number} = {quote(text)}" for number, text in enumerate(texts)]
     return lines
 
@@ -44,10 +47,11 @@ def outputs_in_words(graph: ExportGraph, array: str, quote: Quote = repr) -> lis
     """What the outputs mean, and a line for each."""
     labels = [quote(label) for label in graph.classes]
     if len(labels) == 2:
+        probability = f"0.5 + {0.5 - graph.label_noise:.9g} * tanh({array}[0] / 2)"
         return [
             f"{array}: 1 score, the log-odds of {labels[1]} against {labels[0]}. It is not a probability.",
             f"  The class is {labels[1]} if {array}[0] > 0, else {labels[0]}.",
-            f"  The probability of {labels[1]} is 0.5 + 0.5 * tanh({array}[0] / 2), which cannot overflow.",
+            f"  The probability of {labels[1]} is {probability}, which cannot overflow.",
         ]
     if labels:
         head = f"{len(labels)} scores. The largest names the class; their softmax gives the probabilities."

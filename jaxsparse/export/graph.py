@@ -25,11 +25,13 @@ class Column(NamedTuple):
     """A column of the user's table, or a channel of a recording.
 
     A text column has its sorted `texts`. `fill` is what a missing cell becomes: a number, or a text's index.
+    `new` is the share of each text in one that is none of them; NaN where that is an error.
     """
 
     name: str
     texts: Sequence[str] | None = None
     fill: float | None = None
+    new: Sequence[float] = ()
 
 
 class Input(NamedTuple):
@@ -75,6 +77,7 @@ class ExportGraph:
         layers: the hidden layers that have a live unit, and last the outputs.
         connections: the model's own count, which may include links that have no effect.
         classes: a classifier's labels; else empty.
+        label_noise: a classifier's chance of a wrong label.
         flat: whether Python gives the single output as (rows,).
         max_lag: the number of samples that start a NARX simulation.
     """
@@ -86,6 +89,7 @@ class ExportGraph:
     activation: Activation
     connections: int
     classes: list[Any]
+    label_noise: float
     flat: bool
     max_lag: int
 
@@ -134,6 +138,7 @@ def graph_of(fitted: Any, names: Sequence[str] | None = None) -> ExportGraph:
         activation=network.architecture.activation,
         connections=int(model.connections),
         classes=classes,
+        label_noise=getattr(fitted, "label_noise_", 0.0),
         flat=len(classes) == 2 or getattr(fitted, "target_shape_", () if network.flat else None) == (),
         max_lag=model.max_lag if isinstance(model, NARX) else 0,
     )
@@ -170,7 +175,11 @@ def _table(fitted: Any, width: int, names: Sequence[str] | None) -> tuple[list[C
             columns.append(Column(name, None, fill))
             inputs.append(Input(name, index))
         else:
-            columns.append(Column(name, texts, None if fill is None else texts.index(fill)))
+            columns.append(
+                Column(
+                    name, texts, None if fill is None else texts.index(fill), coding.new_text(index).tolist()
+                )
+            )
             # Where a text has no input of its own, it is the first.
             coded = range(len(texts) - widths[index], len(texts))
             inputs += [Input(f"{name}={texts[text]}", index, text) for text in coded]

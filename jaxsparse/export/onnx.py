@@ -135,7 +135,12 @@ def _prediction(lowered: LoweredGraph) -> Any:
         in_range = nodes("And", nodes("GreaterOrEqual", cells, 0.0), nodes("Less", cells, counts))
         known = nodes("And", in_range, nodes("Equal", cells, nodes("Floor", cells)))
         found = nodes("Where", nodes("Equal", cells, texts), 1.0, 0.0)
-        coded = nodes("Where", known, found, np.where(filled, fills == texts, np.nan))
+        new = [
+            0.0 if each.text is None else column.new[each.text]
+            for each, column in zip(inputs, columns, strict=True)
+        ]
+        unknown = nodes("Where", nodes("IsNaN", cells), np.where(filled, fills == texts, np.nan), new)
+        coded = nodes("Where", known, found, unknown)
         values = nodes("Where", is_text, coded, values)
     result = _result(nodes, lowered, _layers(nodes, lowered, values), "out", "rows")
     rows = nodes.port("x", "rows", len(lowered.graph.columns), dtype=lowered.port)

@@ -16,7 +16,7 @@ from jaxsparse.io.stored.estimators import restore_estimator, store_estimator
 from jaxsparse.io.stored.models import require, restore_model, store_model
 from jaxsparse.io.stored.values import Tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # safetensors writes several keys in a random order. With one, the same model gives the same bytes.
 _KEY = "jaxsparse"
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)

@@ -22,6 +22,8 @@ class Splitting:
         labels: each row's class. A count of folds is stratified by them.
         groups: a label for each row. A count of folds keeps each group's rows together.
         times: anything that sorts, for each row. A count of folds then trains on earlier rows alone.
+        copies: a label for each row. Without groups or times, a count of folds keeps each label together.
+        rows: where only some rows are to be split, a bool for each of those of `X`, `groups` and `times`.
     """
 
     cv: Any
@@ -30,6 +32,8 @@ class Splitting:
     labels: Any = None
     groups: Any = None
     times: Any = None
+    copies: Any = None
+    rows: Any = None
 
     def __post_init__(self) -> None:
         if isinstance(self.cv, Iterator):
@@ -45,9 +49,9 @@ class Splitting:
         if self.times is not None:
             raise ValueError("times need a count of folds; a splitter makes its own order")
         counts = self._given(len(weight))
-        if not len(counts) or not (counts @ weight > 0).all():
+        if not len(counts := counts[(counts @ weight > 0).all(1)]):
             raise ValueError("every fold needs rows to train on and rows to validate on")
-        return counts
+        return np.asarray(counts)
 
     def inner(self, weight: np.ndarray, key: Array) -> np.ndarray:
         """Folds within a fold, whose training rows are those with a weight. There may be none."""
@@ -58,7 +62,8 @@ class Splitting:
             outer = outer[outer.any(2).all(1)]
             if 0 < len(outer) <= _MOST_NESTED_FOLDS:
                 return np.asarray(outer[::-1][:_INNER_FOLDS])
-            splitting = replace(splitting, times=np.arange(len(weight)) if self.groups is None else None)
+            order = np.arange(len(weight if self.rows is None else self.rows))
+            splitting = replace(splitting, times=order if self.groups is None else None)
         try:
             return splitting.folds(weight, key, at_most=True)
         except _TooFew:
@@ -70,12 +75,34 @@ class Splitting:
             pairs = pairs.split(self.X, self.y, *(() if self.groups is None else (self.groups,)))
         elif isinstance(pairs, str) or not np.iterable(pairs):
             raise ValueError(f"folds must be a count, a splitter or (train, validation) pairs, not {pairs!r}")
-        index = np.arange(rows)
-        return np.array([[np.bincount(index[part], minlength=rows) for part in pair] for pair in pairs], "u2")
+        index = np.arange(rows if self.rows is None else len(self.rows))
+        counts = [[np.bincount(index[part], minlength=len(index)) for part in pair] for pair in pairs]
+        return np.array(counts, "u2").reshape(-1, 2, len(index))[..., self._wanted]
+
+    @property
+    def _wanted(self) -> Any:
+        return np.s_[:] if self.rows is None else self.rows
+
+    def _ranks(self, name: str, rows: int) -> np.ndarray:
+        values, rows = np.asarray(getattr(self, name)), rows if self.rows is None else len(self.rows)
+        if values.shape != (rows,):
+            raise ValueError(
+                f"{name} needs one value for each of the {rows} rows, not the shape {values.shape}"
+            )
+        try:
+            distinct, ranks = np.unique(values[self._wanted], return_inverse=True)
+        except TypeError as error:
+            raise ValueError(f"{name} holds missing values, or values of mixed kinds: {error}") from error
+        if (distinct != distinct).any():
+            raise ValueError(f"{name} holds missing values")
+        return ranks
 
     def _counted(self, count: int, counted: np.ndarray, key: Array, at_most: bool) -> np.ndarray:
         name = "times" if self.times is not None else "rows" if self.groups is None else "groups"
-        unit = np.arange(len(counted)) if name == "rows" else _ranks(getattr(self, name), name, len(counted))
+        if name == "rows":
+            unit = np.arange(len(counted)) if self.copies is None else self.copies
+        else:
+            unit = self._ranks(name, len(counted))
         units, first = np.unique(unit[counted], return_index=True)
         most = len(units) - (name == "times")
         asked, count = count, min(count, most) if at_most and count >= 2 else count
@@ -100,7 +127,7 @@ class Splitting:
         number = np.arange(count, 0, -1)[:, None]
         train, held = (block < number) & counted, (block == number) & counted
         if self.groups is not None:
-            group = _ranks(self.groups, "groups", len(counted))
+            group = self._ranks("groups", len(counted))
             train &= [~np.isin(group, group[rows]) for rows in held]
             if not train.any(1).all():
                 raise _TooFew("the groups last so long that no fold can be both later and of new groups")
@@ -109,19 +136,6 @@ class Splitting:
 
 class _TooFew(ValueError):
     """The rows do not allow the folds asked for."""
-
-
-def _ranks(values: Any, name: str, rows: int) -> np.ndarray:
-    values = np.asarray(values)
-    if values.shape != (rows,):
-        raise ValueError(f"{name} needs one value for each of the {rows} rows, not the shape {values.shape}")
-    try:
-        distinct, ranks = np.unique(values, return_inverse=True)
-    except TypeError as error:
-        raise ValueError(f"{name} holds missing values, or values of mixed kinds: {error}") from error
-    if (distinct != distinct).any():
-        raise ValueError(f"{name} holds missing values")
-    return ranks
 
 
 def blocks(length: int, count: int) -> np.ndarray:

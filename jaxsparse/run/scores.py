@@ -53,7 +53,8 @@ def judged(status: Any, scores: Mapping[str, Any]) -> Any:
 def summarise(scores: Mapping[str, np.ndarray], failed: np.ndarray, repeats: float) -> dict[str, np.ndarray]:
     """From (settings, runs) arrays: the counts, and each score's mean, `_std` and `_sem` over sound runs.
 
-    So many runs as `repeats` hold the evidence of one.
+    So many runs as `repeats` hold the evidence of one. `validation_excess_sem` is the standard error of a
+    setting's loss less the best setting's, run by run.
     """
     sound = (~failed).sum(1)
     summary = {"runs": np.full(len(failed), failed.shape[1]), "failed": failed.sum(1)}
@@ -63,4 +64,9 @@ def summarise(scores: Mapping[str, np.ndarray], failed: np.ndarray, repeats: flo
         mean = np.sum(values, 1, where=~failed) / counted
         std = np.sqrt(np.sum((values - mean[:, None]) ** 2, 1, where=~failed) / np.maximum(counted - 1, 1))
         summary |= {name: mean, f"{name}_std": std, f"{name}_sem": std / np.sqrt(independent)}
+    if "validation_loss" in scores:
+        losses = scores["validation_loss"]
+        best = np.lexsort((summary["validation_loss"], summary["failed"]))[0]
+        paired = summarise({"excess": losses - losses[best]}, failed | failed[best], repeats)
+        summary["validation_excess_sem"] = paired["excess_sem"]
     return summary

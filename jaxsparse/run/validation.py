@@ -25,6 +25,7 @@ from jaxsparse.run.scores import judged, summarise
 Curve = dict[str, np.ndarray]
 
 _DOUBLINGS = tuple(2**power for power in range(5, 31))
+_SLIGHT = 0.05
 
 
 class Trained(NamedTuple):
@@ -155,18 +156,20 @@ class Validation:
 
 
 def best_and_chosen(curve: Mapping[str, Any]) -> tuple[int, int]:
-    """The budget with the least validation loss, and the smallest within one standard error of it."""
-    budget, failed, loss, sem = (
-        np.asarray(curve[name]) for name in ("budget", "failed", "validation_loss", "validation_loss_sem")
-    )
-    if np.isnan(loss).all():
+    """The budget with the least validation loss, and the smallest within one standard error of it.
+
+    That is not one which is worse by 5% and by two standard errors of the difference, fold by fold.
+    """
+    names = "budget", "validation_loss", "validation_loss_sem", "validation_excess_sem"
+    if np.isnan(curve["validation_loss"]).all():
         raise ValueError("training failed in every fold; give a budget, or folds that each hold two classes")
-    budget, loss, sem = (values[failed == failed.min()] for values in (budget, loss, sem))
+    failed = np.asarray(curve["failed"])
+    budget, loss, sem, excess_sem = (np.asarray(curve[name])[failed == failed.min()] for name in names)
     best = loss.argmin()
     # A fold that misses the right inputs inflates the best's standard error, so the smaller one counts.
+    slack = np.minimum(np.minimum(sem, sem[best]), np.fmax(2 * excess_sem, _SLIGHT * loss[best]))
     # Differences at the level of rounding, as on noise-free data, must not buy connections.
-    slack = np.minimum(sem, sem[best]) + 1e-10 * loss.max()
-    return int(budget[best]), int(budget[loss <= loss[best] + slack].min())
+    return int(budget[best]), int(budget[loss <= loss[best] + slack + 1e-10 * loss.max()].min())
 
 
 def budget_stages(

@@ -63,6 +63,26 @@ def test_the_held_out_fits_and_the_final_one_share_a_compilation(cli, clinic, ca
     assert caplog.text.count("Compiling jit(train)") == 1
 
 
+def test_a_mistyped_target_is_named_and_neither_fitted_nor_scored(cli, refusal, plane):
+    frame = pd.read_csv(plane)
+    frame.loc[9, "y"] = 400
+    options, text = ("--target", "y", "--budget", 2, "--json"), frame.to_csv(index=False)
+    done = cli("fit", "-", *options, stdin=text)
+    facts = json.loads(done.stdout)
+    assert "400 in row 11" in done.stderr
+    assert (facts["outliers"], facts["inputs"]) == ([11], ["b", "e"])
+    assert facts["score"] == pytest.approx(0.1, abs=0.02)
+    assert json.loads(cli("fit", "-", *options, "--loss", "squared", stdin=text).stdout)["score"] > 30
+    assert "does not suit" in refusal("fit", plane, *options, "--loss", "logistic")
+
+
+def test_a_table_pasted_twice_is_scored_as_if_once(cli, plane):
+    frame, options = pd.read_csv(plane), ("--target", "y", "--budget", 6, "--json")
+    texts = (pd.concat([frame] * copies).to_csv(index=False) for copies in (1, 2))
+    once, twice = (json.loads(cli("fit", "-", *options, stdin=text).stdout) for text in texts)
+    assert twice["score"] == pytest.approx(once["score"])
+
+
 def test_columns_can_be_chosen_dropped_and_forced_in(cli, plane):
     def kept(*options):
         return json.loads(cli("fit", plane, "--target", -1, "--json", *options).stdout)["inputs"]

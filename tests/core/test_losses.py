@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.optimize import minimize
-from scipy.special import logsumexp
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import expit, logsumexp
 from sklearn.linear_model import PoissonRegressor
 
 import jaxsparse as js
-from jaxsparse.core.losses import Logistic, Margin, Squared, Terms
+from jaxsparse.core.losses import Logistic, Margin, NoisyLogistic, Squared, Terms
 from jaxsparse.core.scaling import Scaling
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -55,6 +55,22 @@ def test_slopes_and_hessian_roots_are_those_of_the_value(loss):
     if not isinstance(loss, Margin):  # Its curvature is a bound, since the true one may be negative.
         hessian = jnp.einsum("arbr->abr", jax.jacfwd(slope)(scores))
         np.testing.assert_allclose(sum(root[:, None] * root for root, _ in roots), hessian, atol=1e-9)
+
+
+@pytest.mark.parametrize("flips", [0, 3, 40])
+def test_the_noisy_logistic_loss_is_the_likelihood_at_the_best_chance_of_a_wrong_label(flips):
+    scores, weight = 6 * X[None, :, 0], np.ones(300)
+    targets = 1.0 * ((scores > 0) ^ (np.arange(300) < flips))
+    right = expit((2 * targets - 1) * scores)
+    best = minimize_scalar(
+        lambda noise: -np.log(noise + (1 - 2 * noise) * right).sum(),
+        bounds=(0, 0.25),
+        options={"xatol": 1e-9},
+    )
+    terms = NoisyLogistic().terms(jnp.asarray(scores), targets, weight)
+    assert terms.value.sum() == pytest.approx(best.fun, rel=1e-6)
+    slope = jax.grad(lambda scores: NoisyLogistic().value(scores, targets).sum())(scores)
+    np.testing.assert_allclose(terms.slope, slope, atol=1e-5)
 
 
 def test_a_linear_model_of_counts_is_scikit_learns():

@@ -1,4 +1,5 @@
 import dataclasses
+import decimal
 import json
 
 import numpy as np
@@ -35,6 +36,16 @@ def test_medians_equal_numpys():
     np.testing.assert_allclose(Coding.learn(pd.DataFrame(numbers)).fills, np.nanmedian(numbers, axis=0))
 
 
+def test_weighted_medians_equal_those_of_repeats():
+    rng = np.random.default_rng(0)
+    numbers, weight = (
+        np.where(rng.random((9, 40)) < 0.2, np.nan, rng.normal(size=(9, 40))),
+        rng.integers(1, 4, 9),
+    )
+    expected = np.nanmedian(np.repeat(numbers, weight, axis=0), axis=0)
+    np.testing.assert_allclose(Coding.learn(pd.DataFrame(numbers), weight / 7).fills, expected)
+
+
 def test_only_needed_columns_must_be_there(table):
     coding = Coding.learn(table)
     assert coding.encode(table[["shape"]], [False, False, True, False])[0].tolist() == [0, 0, 0, 1, 0, 0]
@@ -42,10 +53,33 @@ def test_only_needed_columns_must_be_there(table):
         coding.encode(table.drop(columns="size"))
 
 
-def test_unseen_text_counts_as_the_most_common_with_a_warning(table):
-    with pytest.warns(UserWarning, match="'star'.*'cone'"):
+def test_unseen_text_counts_as_the_average_with_a_warning_or_is_refused(table):
+    with pytest.warns(UserWarning, match="'star'.*average"):
         coded = Coding.learn(table).encode(table.assign(shape="star"))
-    assert (coded[:, 2:5] == [0, 0, 1]).all()
+    assert (coded[:, 2:5] == 1 / 3).all()
+    with pytest.raises(ValueError, match="never saw"):
+        Coding.learn(table[["shape"]], fill=False).encode(table.assign(shape="star"))
+
+
+def test_other_spellings_find_their_level():
+    coding = Coding.learn(pd.DataFrame({"code": ["1", "2", "AA", "aa"]}, dtype="category"))
+    assert coding.cells(pd.DataFrame({"code": ["2.0", " 1", "aa"]})).ravel().tolist() == [1, 0, 3]
+
+
+def test_rare_texts_share_a_level_which_new_ones_join():
+    frame = pd.DataFrame({"town": [*"aaaabbbbccde"]})
+    every = Coding.learn(frame, fill=False)
+    coding, cells = every.pooling(every.cells(frame), np.ones(12))
+    assert coding.names == ("town=(other)", "town=a", "town=b")
+    np.testing.assert_array_equal(coding.expand(cells), np.eye(3)[np.repeat([1, 2, 0], 4)])
+    assert coding.encode(pd.DataFrame({"town": ["c", "new"]})).tolist() == [[1, 0, 0]] * 2
+
+
+def test_measurements_that_came_as_decimals_or_strings_are_numbers():
+    frame = pd.DataFrame(
+        {"price": map(decimal.Decimal, range(12)), "size": map(str, range(12)), "code": ["7", "8"] * 6}
+    )
+    assert Coding.learn(frame).levels == (None, None, ("7", "8"))
 
 
 def test_it_survives_json(table):
@@ -73,8 +107,3 @@ def test_a_coding_too_large_for_memory_is_refused_by_name():
     frame = pd.DataFrame({"x": 1.0, "serial": pd.Categorical(np.arange(50_000))})
     with pytest.raises(ValueError, match="drop or coarsen 'serial'"):
         Coding.learn(frame).encode(frame)
-
-
-def test_the_rows_of_a_fold_give_the_width_of_the_whole_table(table):
-    table = table.astype({"shape": "category"})
-    assert Coding.learn(table[:2]).names == Coding.learn(table).names

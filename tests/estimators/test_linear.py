@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import expit
 from sklearn.datasets import load_breast_cancer, load_wine
-from sklearn.linear_model import LinearRegression
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -154,3 +155,36 @@ def test_labels_without_noise_are_separated_though_the_ridge_alone_would_not():
     rows = np.random.default_rng(3).normal(size=(2000, 8))
     labels = rows[:, :4] @ [1, -1, 1, 1] > 0.3
     assert js.SparseLinearClassifier(4).fit(rows, labels).score(rows, labels) >= 0.9995
+
+
+def test_a_ridge_that_is_given_is_the_one_used():
+    scaled = (X - X.mean(0)) / X.std(0)
+    expected = Ridge(1000).fit(scaled[:, [1, 4]], Y).coef_
+    np.testing.assert_allclose(js.SparseLinearRegressor(2, ridge=1000).fit(scaled, Y).coef_[[1, 4]], expected)
+    solver = js.AnnealedDilution(2, "squared", ridge=1000)
+    np.testing.assert_allclose(js.fit(solver, (scaled, Y)).model.coef[np.array([1, 4])], expected, rtol=1e-4)
+    expected = LogisticRegression(C=1 / 0.5, tol=1e-10).fit(scaled[:, [1, 4, 6]], Y > 0).coef_
+    model = js.SparseLinearClassifier(3, loss="logistic", ridge=0.5).fit(scaled, Y > 0)
+    np.testing.assert_allclose(model.coef_[:, [1, 4, 6]], expected, rtol=1e-4)
+
+
+def test_a_minority_inside_the_other_class_is_not_given_up():
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.poisson(1.5, 2000), rng.normal(size=(2000, 7))]
+    left = rng.random(2000) < np.where(rows[:, 0] >= 4, 0.5, expit(rows[:, 1] - 2.7))
+    model, peer = js.SparseLinearClassifier(2).fit(rows, left), LogisticRegression().fit(rows[:, :2], left)
+    assert log_loss(left, model.predict_proba(rows)) < 1.005 * log_loss(left, peer.predict_proba(rows[:, :2]))
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.15])
+def test_the_chance_of_a_wrong_label_is_learnt(share, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2000, 8))
+    true = rows[:, :4] @ [1, -1, 1, 1] > 0.3
+    model = js.SparseLinearClassifier(4).fit(rows, true ^ (rng.random(2000) < share))
+    assert model.label_noise_ == pytest.approx(share, rel=0.3, abs=0)
+    assert model.score(rows, true) > 0.985
+    js.save(model, tmp_path / "model")
+    chances = js.load(tmp_path / "model").predict_proba(rows)[:, 1]
+    noise = model.label_noise_
+    np.testing.assert_allclose(chances, noise + (1 - 2 * noise) * expit(model.decision_function(rows)))

@@ -139,9 +139,17 @@ def test_free_run_training_removes_the_bias_of_output_noise():
     assert rmse(fitted.simulate(u, y[:3]), y) < 0.5 * rmse(fitted.arx_.simulate(u, y[:3]), y)
 
 
-def test_samples_of_weight_zero_do_not_count():
-    u, kept = noise(0, 250), np.arange(250) < 200
-    fitted = with_third_order().fit(u, np.where(kept, third_order(u), noise(1, 250)), sample_weight=kept)
+def test_samples_of_weight_zero_have_no_effect():
+    u, kept = noise(0, 330), np.repeat([False, True, False, True, False], [10, 120, 20, 120, 60])
+    y = third_order(u) + 0.1 * noise(1, 330)
+    weighed = with_third_order().fit(np.where(kept, u, -999), np.where(kept, y, -999), sample_weight=kept)
+    cut = with_third_order().fit([u[10:130], u[150:270]], [y[10:130], y[150:270]])
+    assert (weighed.linear_terms_, weighed.validation_error_) == (cut.linear_terms_, cut.validation_error_)
+
+
+def test_frequent_zeros_in_the_weights_do_not_cut_the_record():
+    u = noise(0, 250)
+    fitted = with_third_order().fit(u, third_order(u), sample_weight=np.arange(250) % 2)
     assert fitted.linear_terms_["y"] == pytest.approx({"y[t-3]": 0.5, "u[t-1]": 1}, abs=1e-7)
 
 

@@ -214,9 +214,32 @@ def test_texts_and_gaps_are_coded_as_in_python(exported, numbers, tolerance, fil
     X[:, 1] = np.resize([3, -1, 0.5, np.nan, 1e30], len(X))
     found = export.predict(X, expected)
     if fill:
-        assert_close(found, fitted.decision_function(frame.assign(colour="red")))
+        each = [fitted.decision_function(frame.assign(colour=text)) for text in coding.levels[1]]
+        assert_close(found, np.where(np.isnan(X[:, [1]]), each[2], np.mean(each, axis=0)))
     else:
         assert np.isnan(found).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "taken"),
+    [
+        ({"pooled": None}, "red"),
+        ({"levels": [None, ["(other)", "green", "red"], None, ["open", "shut"], None]}, "(other)"),
+    ],
+    ids=["format 1", "rare texts"],
+)
+def test_a_new_text_follows_the_codings_own_rule(exported, change, taken):
+    frame, coding = handmade.table()
+    frame, coding = (
+        frame.assign(colour=np.resize([taken, "green"], 120)),
+        dataclasses.replace(coding, **change),
+    )
+    fitted = handmade.on_table(handmade.linear(7, 7), frame, coding)
+    expected, X = fitted.predict(frame.assign(colour=taken)), handmade.as_numbers(frame, coding)
+    X[:, 1] = -1
+    with pytest.warns(UserWarning, match="never saw"):
+        assert_close(fitted.predict(frame.assign(colour="pink")), expected)
+    assert_close(exported(fitted).predict(X, expected), expected)
 
 
 def test_a_two_class_model_gives_its_score(exported):
@@ -333,12 +356,15 @@ def test_the_top_comment_says_what_goes_in_and_comes_out(tmp_path):
     comment = (tmp_path / "2 pumps.h").read_text().partition("*/")[0]
     assert "void model_2_pumps_predict(const float *x, float *out)" in comment
     assert f"x[2]  'n1'; NaN counts as {frame['n1'].median():.9g}" in comment
-    assert "x[1]  'colour', as its text's number; any other value counts as 2" in comment
+    assert (
+        "x[1]  'colour', as its text's number; NaN counts as 2, and any other value takes the average"
+        in comment
+    )
     assert "1 = 'green'" in comment
     assert "log-odds of 'yes' against 'no'" in comment
     # Seven weights, one bias and three medians.
     assert "7 multiplications." in comment
-    assert "44 bytes" in comment
+    assert "60 bytes" in comment
 
 
 def test_onnx_names_its_columns_texts_and_classes(tmp_path):

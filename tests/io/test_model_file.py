@@ -168,8 +168,8 @@ def load_parts(record, tensors, path):
 
 
 def test_a_newer_format_says_to_upgrade(path):
-    with pytest.raises(ValueError, match=r"version 2.*newer.*upgrade"):
-        load_parts({"format_version": 2}, {}, path)
+    with pytest.raises(ValueError, match=r"version 3.*newer.*upgrade"):
+        load_parts({"format_version": 3}, {}, path)
 
 
 @pytest.mark.parametrize("model", [MODELS[0], MODELS[2], MODELS[4], MODELS[5]])

@@ -7,6 +7,7 @@ import pytest
 import jaxsparse as js
 from jaxsparse.core.pytree import entry
 from jaxsparse.run.path import follow
+from jaxsparse.run.scores import summarise
 from jaxsparse.run.validation import best_and_chosen
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -38,5 +39,15 @@ def test_a_network_path_starts_with_the_plain_fit_and_stops_where_told():
 
 def test_one_failed_fold_at_the_best_budget_does_not_excuse_a_poor_one():
     curve = {"validation_loss": [0.22, 0.17, 0.15], "validation_loss_sem": [0.01, 0.03, 0.08]}
+    curve["validation_excess_sem"] = [0.08, 0.07, 0]
     assert best_and_chosen(curve | {"budget": [1, 2, 3], "failed": [0, 0, 0]}) == (3, 2)
     assert best_and_chosen(curve | {"budget": [1, 2, 3], "failed": [0, 1, 1]}) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("excess", "chosen"), [([0.14, 0.16, 0.15], 2), ([0.02, 0.02, 0.02], 1), ([0.6, -0.3, 0.1], 1)]
+)
+def test_a_budget_that_is_worse_in_every_fold_and_by_much_is_not_chosen(excess, chosen):
+    best = np.array([0.5, 1.0, 1.5])
+    curve = summarise({"validation_loss": np.stack([best + excess, best])}, np.zeros((2, 3), bool), 1)
+    assert best_and_chosen(curve | {"budget": [1, 2]}) == (2, chosen)

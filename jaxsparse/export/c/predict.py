@@ -15,8 +15,9 @@ static inline $real $name($real centred)
 }"""
 _IS_TEXT = """\
 /* 1 if the cell holds the number of this text, and 0 if that of another. */
-static inline $real $name($real cell, $real text, $real texts, $real otherwise)
+static inline $real $name($real cell, $real text, $real texts, $real missing, $real otherwise)
 {
+    if (isnan(cell)) return missing;
     if (!(cell >= 0.0$f && cell < texts && cell == ($real)(long)cell)) return otherwise;
     return cell == text ? 1.0$f : 0.0$f;
 }"""
@@ -56,5 +57,12 @@ def _value(code: Code, lowered: LoweredGraph, read: Input) -> str:
     cell, column = code.taken(f"x[{read.column}]"), lowered.graph.columns[read.column]
     if column.texts is None:
         return _filled(code, cell + code.plus(-lowered.centres[read.column]), column.fill is not None)
-    otherwise = f"({code.real})NAN" if column.fill is None else int(column.fill == read.text)
-    return f"{code.helper('is_text', _IS_TEXT)}({cell}, {read.text}, {len(column.texts)}, {otherwise})"
+    missing = np.nan if column.fill is None else column.fill == read.text
+    shares = (_share(code, share) for share in (missing, column.new[read.text or 0]))
+    return (
+        f"{code.helper('is_text', _IS_TEXT)}({cell}, {read.text}, {len(column.texts)}, {', '.join(shares)})"
+    )
+
+
+def _share(code: Code, share: float) -> str:
+    return f"({code.real})NAN" if np.isnan(share) else code.number(share) if share % 1 else str(int(share))

@@ -1,5 +1,6 @@
 """What an estimator holds beside its model: settings, names, labels and coding."""
 
+import dataclasses
 import math
 import warnings
 from typing import Any
@@ -28,6 +29,7 @@ _ATTRIBUTES = {
     "columns": "columns_",
     "feature_names": "feature_names_in_",
     "classes": "classes_",
+    "label_noise": "label_noise_",
     "target_shape": "target_shape_",
     "input_names": "input_names_",
     "output_names": "output_names_",
@@ -61,7 +63,7 @@ def store_estimator(estimator: Any, tensors: Tensors) -> dict[str, Any]:
     if table := {key: value for key, value in table.items() if value is not None}:
         record["table"] = pack(table, "table", tensors)
     if (coding := held.get("coding_")) is not None:
-        record["coding"] = {"columns": coding.columns, "levels": coding.levels, "fills": coding.fills}
+        record["coding"] = dataclasses.asdict(coding)
     return record
 
 
@@ -84,7 +86,9 @@ def restore_estimator(record: dict[str, Any], tensors: Tensors, kind: str, model
         return estimator
     coding, estimator.target_name_ = record.get("coding"), table.get("target")
     estimator.coding_ = (
-        None if coding is None else Coding(coding["columns"], coding["levels"], coding["fills"])
+        None
+        if coding is None
+        else Coding(coding["columns"], coding["levels"], coding["fills"], coding.get("pooled"))
     )
     _check_columns(fitted, estimator.coding_, len(model.scaling.mean))
     _check_targets(fitted, record["task"], model)
@@ -133,3 +137,4 @@ def _check_targets(fitted: dict[str, Any], task: str, model: Linear | Network) -
         classes = fitted["classes"]
         fits = isinstance(classes, np.ndarray) and classes.shape == (max(outputs, 2),) and outputs != 2
         require(fits, f"it has {np.size(classes)} labels for {outputs} scores")
+        require(0 <= fitted.get("label_noise", 0) < 0.5, "its chance of a wrong label is not from 0 to 0.5")

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import chardet
 
-from jaxsparse.io.tables.names import fold, listed
+from jaxsparse.core.texts import fold
+from jaxsparse.io.tables.names import listed
 from jaxsparse.io.tables.reading import Reading
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
-from jaxsparse.io.tables.names import fold
+from jaxsparse.core.texts import fold
 from jaxsparse.io.tables.numbers import Kind, parse
 
 COMMENT = re.compile(r"[#%]+(\s+|$)|```|sep=")

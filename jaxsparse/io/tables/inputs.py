@@ -8,14 +8,14 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from jaxsparse.io.tables.names import counted, fold, listed, positional
+from jaxsparse.core.texts import FEW_KINDS, are_identifiers, respellings
+from jaxsparse.io.tables.names import counted, listed, positional
 from jaxsparse.io.tables.numbers import Kind
 from jaxsparse.io.tables.table import Table
 
 log = logging.getLogger(__name__)
 
 MOST_CATEGORIES = 200
-_FEW = 10
 
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|(row|record|case|sample|patient|serial)[\W_]?(id|no|nr|number)\.?"
@@ -87,26 +87,13 @@ def is_text(table: Table, name: str) -> bool:
     if word.sum() <= number.sum() and word.sum() < max(3, 0.05 * number.sum()):
         return False
     # Many different numbers beside a few recurring words, such as "<0.1", are still measurements.
-    return len(np.unique(values[number])) <= _FEW or table.texts(name)[word].nunique() > _FEW
-
-
-def spelling(text: str) -> str:
-    """What the spellings of one category have in common."""
-    return fold(text).removesuffix(".") or text
+    return len(np.unique(values[number])) <= FEW_KINDS or table.texts(name)[word].nunique() > FEW_KINDS
 
 
 def tidy_texts(table: Table, name: str) -> pd.Series:
     """A column as categories, where "yes", "Yes" and "YES." are one, under its most common spelling."""
     cells = table.texts(name)
-    counts = cells.value_counts()
-    usual: dict[str, str] = {}
-    merged = {}
-    for text, count in counts.items():
-        first = usual.setdefault(spelling(text), text)
-        # In short codes the case may be meant, as in the genotypes AA, Aa and aa.
-        is_word = len(text) > 2 or spelling(text) in ("no", "ok")
-        if text != first and (is_word or 10 * count < counts[first]):
-            merged[text] = first
+    merged = respellings(cells.value_counts().to_dict())
     if not merged:
         return cells
     text, first = next(iter(merged.items()))
@@ -125,7 +112,7 @@ def _fault_of_texts(cells: pd.Series) -> str | None:
     found = cells.cat.categories
     if holds_dates(found):
         return _DATES
-    if len(found) == cells.count() > 3 or len(found) > max(_FEW, cells.count() / 2):
+    if are_identifiers(len(found), cells.count()):
         return _IDENTIFIERS
     return f"text of more than {MOST_CATEGORIES} kinds" if len(found) > MOST_CATEGORIES else None
 
@@ -143,7 +130,7 @@ def _fault_of_numbers(table: Table, name: str) -> str | None:
         return None
     distinct = len(np.unique(values))
     if IDENTIFIER_NAME.fullmatch(name):
-        return _IDENTIFIERS if distinct > min(2 * _FEW, len(values) / 2) else None
+        return _IDENTIFIERS if distinct > min(2 * FEW_KINDS, len(values) / 2) else None
     counts_rows = (np.diff(values) == 1).all()
     if _COUNTER_NAME.fullmatch(name) or (unnamed and place == 0 and table.has_header):
         return _IDENTIFIERS if distinct == len(values) else None

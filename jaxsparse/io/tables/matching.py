@@ -1,4 +1,4 @@
-"""A new table's columns and categories, matched to those that a model was fitted on."""
+"""A new table's columns, matched to those that a model was fitted on."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsparse.io.tables.inputs import spelling
 from jaxsparse.io.tables.names import counted, listed
 from jaxsparse.io.tables.table import Table
 
@@ -27,7 +26,7 @@ def named_like(table: Table, layouts: Sequence[Sequence[str]]) -> Table:
 def model_frame(
     table: Table, columns: Sequence[str], used: Any, levels: Sequence[Sequence[str] | None], gaps: bool
 ) -> pd.DataFrame:
-    """The `used` ones of a model's `columns`, under the model's names and with its spelling of categories.
+    """The `used` ones of a model's `columns`, under the model's names.
 
     Args:
         table: the new table.
@@ -47,22 +46,5 @@ def model_frame(
         raise ValueError(f"{table.source} lacks columns that the model needs: {listed(absent)}")
     numeric = [name for name, texts in texts_of.items() if texts is None]
     numbers = table.numbers([matched[name] for name in numeric], gaps=gaps)
-    respelled = {
-        name: _respelled(table.texts(matched[name]), texts) for name, texts in texts_of.items() if texts
-    }
-    return pd.concat(
-        [pd.DataFrame(numbers, table.rows, numeric), pd.DataFrame(respelled, table.rows)], axis=1
-    )
-
-
-def _respelled(cells: pd.Series, known: Sequence[str]) -> pd.Series:
-    alike: dict[str, list[str]] = {}
-    for text in known:
-        alike.setdefault(_key(text), []).append(text)
-    only = {key: texts[0] for key, texts in alike.items() if len(texts) == 1}
-    return cells.map(lambda text: only.get(_key(text), text), na_action="ignore")
-
-
-def _key(text: str) -> str:
-    # A code such as 2 comes back as 2.0 from any tool that has seen a gap in its column.
-    return spelling(text).removesuffix(".0")
+    texts = {name: table.texts(matched[name]) for name, texts in texts_of.items() if texts}
+    return pd.concat([pd.DataFrame(numbers, table.rows, numeric), pd.DataFrame(texts, table.rows)], axis=1)

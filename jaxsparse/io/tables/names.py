@@ -8,11 +8,6 @@ from collections.abc import Sequence
 log = logging.getLogger(__name__)
 
 
-def fold(text: str) -> str:
-    """`text` without the differences of case, spacing and Unicode form that people do not mean."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
 def positional(index: int) -> str:
     """The name of a column that has none; people count from 1."""
     return f"column{index + 1}"

@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxsparse.core.texts import fold
 from jaxsparse.io.tables.formats import WORKBOOK_SIGNATURES, Row, text_rows, workbook_rows
 from jaxsparse.io.tables.layout import lay_out
-from jaxsparse.io.tables.names import counted, fold, listed, positional, tidy_names
+from jaxsparse.io.tables.names import counted, listed, positional, tidy_names
 from jaxsparse.io.tables.numbers import Kind, parse, settle_marks
 from jaxsparse.io.tables.reading import Reading
 from jaxsparse.io.tables.source import STANDARD_INPUT, read_bytes

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from jaxsparse.io.tables.names import fold, listed
+from jaxsparse.core.texts import fold
+from jaxsparse.io.tables.names import listed
 from jaxsparse.io.tables.numbers import MISSING, Kind
 
 

@@ -24,8 +24,12 @@ from jaxsparse.models.linear import Linear
 from jaxsparse.solvers.base import Result, Solver
 from jaxsparse.solvers.linear.annealing import Momentum, anneal
 from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
-from jaxsparse.solvers.linear.newton import Objective, log_odds_map
+from jaxsparse.solvers.linear.newton import log_odds_map
+from jaxsparse.solvers.linear.objective import Objective
+from jaxsparse.solvers.linear.polish import Polish, as_given, by_evidence, sharpened, unpenalised
+from jaxsparse.solvers.linear.random_effects import RandomEffects
 from jaxsparse.solvers.linear.search import Search, Subset
+from jaxsparse.solvers.traits import Traits
 
 _TRACED_CAPACITY = 128
 _FEWEST_ANNEAL_STEPS, _SMALL_CELLS = 8, 2**17
@@ -76,7 +80,8 @@ class AnnealedDilution(Solver):
         budget: the inputs to keep, or the groups if `groups` is given.
         loss: "margin" (a bounded squared hinge), "logistic", "squared" or a `Loss`.
         classes: the number of classes, for "margin" and "logistic".
-        ridge: α in the penalty α/2·|y|²; by default 1 for classes, and else 0.001.
+        ridge: α in the penalty α/2·|y|². By default the search takes 1 for classes and else 0.001, and the
+            last fit eases that.
         groups: a label for each input. Inputs with one label are kept or dropped together.
         keep: the indices of inputs that must be kept. They count towards the budget.
         allowed: a bool for each input; those marked False are never kept.
@@ -89,6 +94,7 @@ class AnnealedDilution(Solver):
         record_gates: keep every gate in the history, which on a wide table is most of a run's memory.
         capacity: the largest budget that the compiled code can hold. It defaults to `budget` rounded up, or
             to 128 where the solver is made from a traced budget.
+        traits: what the estimators know of the inputs. The evidence then sets a classifier's last ridge.
 
     >>> import jaxsparse as js
     >>> X = np.random.default_rng(0).normal(size=(100, 20))
@@ -112,6 +118,7 @@ class AnnealedDilution(Solver):
     swap_rounds: int = static(default=200)
     record_gates: bool = static(default=False)
     capacity: int | None = static(default=None)
+    traits: Traits | None = None
     max_budget: int = static(init=False)
 
     shares_capacity = True
@@ -131,6 +138,10 @@ class AnnealedDilution(Solver):
         )
         if self.groups is not None:
             object.__setattr__(self, "groups", tuple(np.unique(self.groups, return_inverse=True)[1].tolist()))
+
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        return 1 if self.ridge is None else 2
 
     @property
     def max_iterations(self) -> int:
@@ -179,7 +190,8 @@ class AnnealedDilution(Solver):
         share = jnp.maximum(width / (2 * rows), _SMALL_CELLS / (rows * width))
         steps = jnp.maximum(share * self.anneal_steps, _FEWEST_ANNEAL_STEPS)
         steps = jnp.minimum(steps, self.anneal_steps).astype(jnp.int32)
-        problem = Problem(StandardisedMatrix.of(data, allowed), targets, mean, scale, allowed, steps)
+        matrix = StandardisedMatrix.of(data, allowed, self.traits.bounds if self.traits else None)
+        problem = Problem(matrix, targets, mean, scale, allowed, steps)
 
         search = self._search(problem)
         most, least = jnp.minimum(self.max_budget, search.allowed.sum()), search.forced.sum()
@@ -208,7 +220,7 @@ class AnnealedDilution(Solver):
 
     def finish(self, problem: Problem, state: AnnealedState) -> Result:
         search = self._search(problem)
-        (mask, y, intercept, _), scores = search.polish(state.subset)
+        (mask, y, intercept, _), scores = search.finish(state.subset, self._polish)
         if self._calibrated:
             affine = log_odds_map(scores, problem.targets, problem.matrix.weight)
             y, intercept = affine[:, 1:] @ y, affine[:, 1:] @ intercept + affine[:, 0]
@@ -263,6 +275,14 @@ class AnnealedDilution(Solver):
         loss = self._loss
         return loss if self.calibrate and isinstance(loss, ClassLoss) and not loss.gives_log_odds else None
 
+    @property
+    def _polish(self) -> Polish:
+        if self.ridge is not None:
+            return as_given
+        if not isinstance(loss := self._loss, ClassLoss):
+            return unpenalised
+        return by_evidence if self.traits and loss.gives_log_odds else sharpened
+
     def _targets(self, data: Data) -> tuple[Array, Array, Array]:
         """The scaled targets, and the mean and scale of the scores."""
         loss, targets = self._loss, self._loss.targets(data.y)
@@ -272,13 +292,25 @@ class AnnealedDilution(Solver):
         return loss.scaled(targets, scaling), each.mean.reshape(loss.shape(data.y)), scaling.scale
 
     def _search(self, problem: Problem) -> Search:
-        default_ridge = 1.0 if self.n_classes else 1e-3
-        ridge = jnp.asarray(default_ridge if self.ridge is None else self.ridge, problem.targets.dtype)
-        objective = Objective(self._loss, problem.targets, problem.matrix.weight, ridge)
-        groups = Groups(self.groups, len(problem.matrix.mean))
+        matrix, traits, default_ridge = problem.matrix, self.traits, 1.0 if self.n_classes else 1e-3
+        ridge = jnp.full_like(matrix.mean, default_ridge if self.ridge is None else self.ridge)
+        groups, effects = Groups(self.groups, len(ridge)), None
+        if traits and traits.levels is not None:
+            effects = RandomEffects.of(traits.levels, groups, matrix.gain, self._null_curvature(problem))
+        ridge = ridge * traits.share if traits else ridge
+        objective = Objective(self._loss, problem.targets, matrix.weight, ridge, effects)
         forced = jnp.asarray(groups.holding(self.keep))
         allowed = groups.total(problem.allowed.astype(jnp.int32)) > 0
-        return Search(problem.matrix, groups, objective, forced, allowed, self.max_budget)
+        pairs = jnp.asarray(traits.pairs) if traits else None
+        return Search(matrix, groups, objective, forced, allowed, self.max_budget, pairs)
+
+    def _null_curvature(self, problem: Problem) -> Array:
+        """The loss's curvature along a standardised input, for a model that predicts the mean."""
+        rows = problem.matrix.weight.sum()
+        if not self.n_classes:
+            return rows * self._loss.typical_curvature
+        shares = problem.targets @ problem.matrix.weight / rows
+        return 4 * rows * self._loss.typical_curvature * jnp.mean(shares * (1 - shares))
 
     def _warm(self, problem: Problem, state: AnnealedState, start: Linear) -> AnnealedState:
         matrix, groups, objective, *_ = self._search(problem)

@@ -70,6 +70,6 @@ def anneal(
     annealed = subset._replace(
         weights=stepped * groups.spread(gates / (gates + pressure * (1 - gates))),
         intercept=subset.intercept - terms.slope.sum(-1) / matrix.weight.sum(),
-        value=terms.value.sum() + objective.ridge / 2 * (probe**2).sum(),
+        value=terms.value.sum() + (objective.ridge * probe**2).sum() / 2,
     )
     return annealed, Momentum(subset.weights, probe, gradient, stiffness), gates, strength

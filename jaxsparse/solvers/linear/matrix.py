@@ -21,7 +21,8 @@ class StandardisedMatrix:
     """The matrix `(columns - mean) * gain`, (inputs, rows), which is never formed.
 
     Only `mean` and `gain` depend on the row weights, so a `vmap` over folds holds one copy of the data.
-    `gain` is 0 for an input that is constant or not allowed.
+    `gain` is 0 for an input that is constant or not allowed. Where cells were clipped, `unclipped` holds
+    the columns that `gather` reads.
     """
 
     columns: Array
@@ -29,19 +30,22 @@ class StandardisedMatrix:
     mean: Array
     gain: Array
     weight: Array
+    unclipped: Array | None = None
 
     @classmethod
-    def of(cls, data: Data, allowed: Array) -> StandardisedMatrix:
+    def of(cls, data: Data, allowed: Array, bounds: Array | None = None) -> StandardisedMatrix:
         X, _, weight = data
         # Any typical value will do to keep an offset from eating digits: take the median of three rows.
         a, b, c = X[0], X[len(X) // 4], X[len(X) // 2]
         origin = jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
         columns = xla.in_blocks(lambda rows: (rows - origin).T, X)
+        unclipped = None if bounds is None else columns
+        columns = columns if bounds is None else jnp.clip(columns, *(bounds - origin)[..., None])
         share = weight / weight.sum()
         mean, mean_square = columns @ share, _squares_times(columns, share)
         variance = mean_square - mean**2
         varies = allowed & (variance > 256 * jnp.finfo(X.dtype).eps * mean_square)
-        return cls(columns, origin, mean, jnp.where(varies, lax.rsqrt(variance), 0), weight)
+        return cls(columns, origin, mean, jnp.where(varies, lax.rsqrt(variance), 0), weight, unclipped)
 
     @property
     def scaling(self) -> Scaling:
@@ -65,12 +69,13 @@ class StandardisedMatrix:
         )
         return about_origin * self.gain**2 - 2 * self.mean * self.gain * products
 
-    def gather(self, inputs: Array) -> Array:
+    def gather(self, inputs: Array, clipped: bool = False) -> Array:
         """A row of ones for the intercept, then these inputs. An index past the end gives zeros."""
         gain = self.gain.at[inputs].get(mode="fill", fill_value=0)
         offset = jnp.append(-1, self.mean.at[inputs].get(mode="clip") * gain)
         # Any column stands in for the ones, at a gain of 0: joining rows on afterwards costs a slow copy.
-        chosen = self.columns.at[jnp.append(0, inputs)].get(mode="clip")
+        columns = self.columns if clipped or self.unclipped is None else self.unclipped
+        chosen = columns.at[jnp.append(0, inputs)].get(mode="clip")
         return chosen * jnp.append(0, gain)[:, None] - offset[:, None]
 
 
@@ -90,8 +95,12 @@ class Groups:
         return jnp.zeros((*values.shape[:-1], self.count), values.dtype).at[..., self.of_input].add(values)
 
     def spread(self, values: Array) -> Array:
-        """Repeat (groups,) to (inputs,)."""
-        return values if self.single else values[self.of_input]
+        """Repeat (…, groups) to (…, inputs)."""
+        return values if self.single else values[..., self.of_input]
+
+    def shared(self, values: Array) -> Array:
+        """For each of (…, inputs), the sum over its group."""
+        return self.spread(self.total(values))
 
     def norms(self, weights: Array) -> Array:
         """The size of each group's (outputs, inputs) weights."""

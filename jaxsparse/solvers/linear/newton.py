@@ -8,43 +8,33 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxsparse.core.linalg import cholesky, solve_factored
-from jaxsparse.core.losses import Logistic, Loss, Terms
+from jaxsparse.core.losses import Logistic, NoisyLogistic
+from jaxsparse.solvers.linear.objective import Objective
 
 _MOST_STEPS = 40
 _CONJUGATE_STEPS = 8
 
 
-class Objective(NamedTuple):
-    """Σ weight·loss(scores, targets) + ridge/2·|weights|², where the intercept is free."""
-
-    loss: Loss
-    targets: Array
-    weight: Array
-    ridge: ArrayLike
-
-    def terms(self, scores: Array) -> Terms:
-        return self.loss.terms(scores, self.targets, self.weight)
-
-    def penalties(self, size: int) -> Array:
-        return jnp.where(jnp.arange(size) > 0, self.ridge, 0).astype(self.targets.dtype)
-
-
 class Fit(NamedTuple):
-    """(outputs, 1 + inputs) weights, intercept first, with their scores and objective."""
+    """(outputs, 1 + inputs) weights, intercept first, with their scores, objective and random effects' α."""
 
     weights: Array
     scores: Array
     value: Array
+    strength: Array
 
 
-def hessian_factor(objective: Objective, active: Array, curvature: Array) -> Array:
-    """The Cholesky factor of each output's Hessian; one for all if they share their curvature."""
-    hessian = jnp.inner(curvature[:, None] * active, active)
+def gram(active: Array, curvature: Array) -> Array:
+    """The loss's Hessian for each output; one for all if they share their curvature."""
+    return jnp.inner(curvature[:, None] * active, active)
+
+
+def hessian_factor(objective: Objective, hessian: Array, penalties: Array) -> Array:
+    """The Cholesky factors of the penalised Hessians."""
     # Copied inputs, or a class with no row inside its margin, would leave it singular at this precision.
     diagonal = jnp.diagonal(hessian, axis1=1, axis2=2)
-    floor = 32 * jnp.finfo(active.dtype).eps * (diagonal + 1e-3 * objective.weight.sum())
-    shift = objective.penalties(len(active)) + floor
-    return cholesky(hessian + shift[:, None] * jnp.eye(len(active), dtype=active.dtype))
+    floor = 32 * jnp.finfo(hessian.dtype).eps * (diagonal + 1e-3 * objective.weight.sum())
+    return cholesky(hessian + (penalties + floor)[:, None] * jnp.eye(len(penalties), dtype=hessian.dtype))
 
 
 def _solve(factor: Array, values: Array) -> Array:
@@ -53,11 +43,12 @@ def _solve(factor: Array, values: Array) -> Array:
     return solve_factored(factor, values[..., None])[..., 0]
 
 
-def _direction(objective: Objective, active: Array, fit: Fit, factor: Array | None) -> tuple[Array, Array]:
+def _direction(objective: Objective, active: Array, fit: Fit, constant: Array | None) -> tuple[Array, Array]:
     """The step to the minimum of the loss's quadratic model at `fit.scores`, and the fall it promises."""
     terms = objective.terms(fit.scores)
-    penalties = objective.penalties(len(active))
-    factor = hessian_factor(objective, active, terms.curvature) if factor is None else factor
+    penalties = objective.penalties(fit.strength)
+    hessian = gram(active, terms.curvature) if constant is None else constant
+    factor = hessian_factor(objective, hessian, penalties)
 
     def bend(change: Array) -> Array:
         return objective.loss.hessian_times(fit.scores, terms, objective.weight, change)
@@ -81,46 +72,50 @@ def _direction(objective: Objective, active: Array, fit: Fit, factor: Array | No
 
 
 def refit(
-    objective: Objective,
-    active: Array,
-    weights: Array,
-    scores: Array,
-    tolerance: float,
-    to_beat: ArrayLike = jnp.inf,
+    objective: Objective, active: Array, start: Fit, tolerance: float, to_beat: ArrayLike = jnp.inf
 ) -> Fit:
     """Minimise the objective over the (1 + inputs, rows) matrix `active`.
 
-    The first step is taken from `scores`, which may be those of a model on other inputs: the new inputs then
-    take over from the old at once. It stops when a step promises less than `tolerance` of the objective, or
-    when `to_beat` is out of reach.
+    The first step is taken from `start.scores`, which may be those of a model on other inputs: the new inputs
+    then take over from the old at once. It stops when a step promises less than `tolerance` of the objective,
+    or when `to_beat` is out of reach.
     """
-    penalties = objective.penalties(len(active))
-
-    constant = hessian_factor(objective, active, objective.weight[None]) if objective.loss.quadratic else None
-
-    def by_part(values: Array) -> Array:
-        # Independent outputs each take their own step length.
-        return values.sum(keepdims=True) if objective.loss.coupled else values.sum(-1, keepdims=True)
+    constant = gram(active, objective.weight[None]) if objective.loss.quadratic else None
+    unbounded = isinstance(objective.loss, Logistic | NoisyLogistic)
+    blank = objective.terms(jnp.zeros_like(start.scores)).value.sum()
 
     def advance(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, length, _, count = carry
         step, promise = _direction(objective, active, fit, constant)
+        # Independent outputs each take their own step length.
         moved = fit.weights + length * step
         scores = moved @ active
-        value = by_part(objective.terms(scores).value) + by_part(penalties * moved**2) / 2
-        promise = by_part(promise) * length
+        value, strength = objective.at(moved, scores)
+        if objective.effects is not None:
+            strength = objective.effects.revised(moved, fit.strength, objective.noise(value.sum()))
+        if unbounded:
+            # From saturated scores the first step, which has no value to beat, can end far worse than none.
+            lost = (count == 0) & ~(value <= blank)
+            moved, scores, value = (
+                jnp.where(lost, 0, moved),
+                jnp.where(lost, 0, scores),
+                jnp.where(lost, blank, value),
+            )
         # Close to the minimum rounding hides the fall, and Newton's step is good anyway.
         better = value <= fit.value * (1 + 8 * jnp.finfo(value.dtype).eps)
         fit = Fit(
-            *(jnp.where(better, new, old) for new, old in zip((moved, scores, value), fit, strict=True))
+            jnp.where(better, moved, fit.weights),
+            jnp.where(better, scores, fit.scores),
+            jnp.where(better, value, fit.value),
+            jnp.where(better.all(), strength, fit.strength),
         )
-        total, hope = fit.value.sum(), jnp.abs(promise).sum()
+        total, hope = fit.value.sum(), jnp.abs(promise * length).sum()
         going = (count == 0) | ((hope > tolerance * total) & (total - 2 * hope < to_beat))
         return fit, jnp.where(better, jnp.minimum(2 * length, 1), length / 4), going, count + 1
 
-    unknown = jnp.full_like(by_part(weights), jnp.inf)
-    start = Fit(weights, scores, unknown), jnp.ones_like(unknown), jnp.array(True), jnp.int32(0)
-    fit = lax.while_loop(lambda carry: carry[2] & (carry[3] < _MOST_STEPS), advance, start)[0]
+    unknown = jnp.full((len(start.weights) if objective.is_by_output else 1, 1), jnp.inf, active.dtype)
+    first = start._replace(value=unknown), jnp.ones_like(unknown), jnp.array(True), jnp.int32(0)
+    fit = lax.while_loop(lambda carry: carry[2] & (carry[3] < _MOST_STEPS), advance, first)[0]
     return fit._replace(value=fit.value.sum())
 
 
@@ -137,8 +132,9 @@ def log_odds_map(scores: Array, member: Array, weight: Array) -> Array:
     spread = jnp.sqrt((scores - mean[:, None]) ** 2 @ share) + jnp.finfo(scores.dtype).eps ** 0.5
     active = jnp.concatenate([jnp.ones_like(scores[:1]), (scores - mean[:, None]) / spread[:, None]])
     # Several classes have a scale for each pair, which needs a real penalty.
-    objective = Objective(Logistic(max(len(scores), 2)), shares, weight, 1e-3 if len(scores) == 1 else 0.1)
-    start = jnp.zeros((len(scores), len(active)), scores.dtype)
-    fitted = refit(objective, active, start, jnp.zeros_like(scores), 1e-7).weights
+    ridge = jnp.full(len(active), 1e-3 if len(scores) == 1 else 0.1, scores.dtype).at[0].set(0)
+    objective = Objective(Logistic(max(len(scores), 2)), shares, weight, ridge)
+    start = Fit(jnp.zeros((len(scores), len(active)), scores.dtype), jnp.zeros_like(scores), ridge[0], ridge)
+    fitted = refit(objective, active, start, 1e-7).weights
     scale = fitted[:, 1:] / spread
     return jnp.concatenate([fitted[:, :1] - (scale @ mean)[:, None], scale], axis=1)

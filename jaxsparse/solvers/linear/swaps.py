@@ -7,29 +7,41 @@ from jax import Array, lax
 
 from jaxsparse.core.linalg import cholesky, invert_factor
 from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
-from jaxsparse.solvers.linear.newton import Fit, Objective, hessian_factor
+from jaxsparse.solvers.linear.newton import Fit, gram, hessian_factor
+from jaxsparse.solvers.linear.objective import Objective
 
 _CANDIDATES = 64
 
 
 class Swaps(NamedTuple):
-    """The most promising swaps, best first: the group to add, the one to drop, and the estimated fall."""
+    """The most promising swaps, best first: the group to add, the one to drop, and the estimated fall.
+
+    Attributes:
+        strength: (inputs,): the α with which a level would enter.
+        double: (2, 2): two groups that promise more together than the two to drop for them are worth;
+            past the end if there are none.
+    """
 
     add: Array
     drop: Array
     gain: Array
+    strength: Array
+    double: Array
 
     @classmethod
     def none(cls, groups: Groups, dtype: Any) -> "Swaps":
         nobody = jnp.zeros(min(_CANDIDATES, groups.count), jnp.int32)
-        return cls(nobody, nobody, jnp.full(len(nobody), -jnp.inf, dtype))
+        gain, strength = jnp.full(len(nobody), -jnp.inf, dtype), jnp.ones(len(groups.of_input), dtype)
+        return cls(nobody, nobody, gain, strength, jnp.full((2, 2), groups.count, jnp.int32))
 
     def compatible(self) -> Array:
         """The swaps that can be made at once: the best one for each dropped group."""
         return ~jnp.tril(self.drop[:, None] == self.drop, -1).any(1)
 
-    def apply(self, mask: Array, chosen: Array) -> Array:
-        groups = jnp.where(chosen, jnp.stack([self.add, self.drop]), len(mask))
+    def apply(self, mask: Array, chosen: Array, doubly: Array) -> Array:
+        """The mask after the `chosen` swaps, or after the double one."""
+        single = jnp.where(chosen & ~doubly, jnp.stack([self.add, self.drop]), len(mask))
+        groups = jnp.concatenate([single, jnp.where(doubly, self.double, len(mask))], axis=1)
         return mask.at[groups].set(jnp.array([[True], [False]]), mode="drop")
 
 
@@ -41,6 +53,7 @@ def estimate_swaps(
     fit: Fit,
     free: Array,
     forced: Array,
+    pairs: Array | None,
 ) -> Swaps:
     """With H the Hessian on the kept inputs A, D the curvature and g the gradient, let C = AᵀDX, B = H⁻¹C,
     q = xᵀDx + ridge − CᵀB and h = diag(H⁻¹). Putting j in the place of i then gains
@@ -48,11 +61,11 @@ def estimate_swaps(
         (g_j − B_ij·w_i/h_i)² / (2(q_j + B_ij²/h_i)) − w_i²/(2h_i),
 
     summed over outputs. That is exact for the squared loss. For groups h is a block, and the inputs of the
-    new group are taken one by one.
+    new group are taken one by one. Random effects pay their price on entering, and get it back on leaving.
     """
-    active = matrix.gather(inputs)
+    active, kept, swaps = matrix.gather(inputs), objective.on(inputs), Swaps.none(groups, fit.value.dtype)
     terms = objective.terms(fit.scores)
-    factor = hessian_factor(objective, active, terms.curvature)
+    factor = hessian_factor(objective, gram(active, terms.curvature), kept.penalties(fit.strength))
     root = invert_factor(factor)
     inverse = root.mT @ root
 
@@ -62,6 +75,20 @@ def estimate_swaps(
     noise = 64 * jnp.finfo(active.dtype).eps * jnp.abs(energy)
     unexplained = jnp.maximum(energy - (cross * explained).sum(1), noise) + objective.ridge
     gradient = matrix.rmatvec(terms.slope)
+    if pairs is not None:
+        first, second = (matrix.gather(side, clipped=True)[1:] for side in pairs.T)
+        shared = jnp.inner(terms.curvature, first * second)
+        shared -= (cross[..., pairs[:, 0]] * explained[..., pairs[:, 1]]).sum(1)
+        together = _joint_gain(gradient[:, pairs], unexplained[:, pairs], shared)
+    entering = leaving = jnp.zeros(1, active.dtype)
+    if objective.effects is not None and kept.effects is not None:
+        worth = objective.noise(fit.value)
+        swaps = swaps._replace(
+            strength=objective.effects.promising(groups.shared, gradient, unexplained, worth)
+        )
+        unexplained += swaps.strength * objective.effects.unit
+        entering = 2 * worth * len(gradient) * objective.effects.price(swaps.strength)
+        leaving = 2 * worth * len(gradient) * kept.effects.price(fit.strength)[1:]
 
     owner = jnp.asarray(groups.of_input).at[inputs].get(mode="fill", fill_value=groups.count)
     removable = ~forced.at[owner].get(mode="fill", fill_value=True)
@@ -69,14 +96,32 @@ def estimate_swaps(
     if groups.single:
         scale = lax.rsqrt(jnp.diagonal(inverse, axis1=1, axis2=2))[..., None]
         weights, explained = weights * scale, explained * scale
-        relief, freed, cost = explained * weights, explained**2, weights**2
+        relief, freed, cost = explained * weights, explained**2, (weights**2).sum((0, 2)) - leaving
     else:
         same = (owner[:, None] == owner).astype(active.dtype)
         whiten = invert_factor(cholesky(inverse * same))
         weights, explained = whiten @ weights, whiten @ explained
-        relief, freed, cost = same @ (explained * weights), same @ explained**2, same @ weights**2
-    added = ((gradient[:, None] - relief) ** 2 / (unexplained[:, None] + freed)).sum(0)
-    gains = jnp.where(removable[:, None], (groups.total(added) - cost.sum(0)) / 2, -jnp.inf)
+        relief, freed = same @ (explained * weights), same @ explained**2
+        cost = same @ ((weights**2).sum((0, 2)) - leaving)
+    added = ((gradient[:, None] - relief) ** 2 / (unexplained[:, None] + freed)).sum(0) - entering
+    gains = jnp.where(removable[:, None], (groups.total(added) - cost[:, None]) / 2, -jnp.inf)
     best = gains.max(0)
     gain, add = lax.top_k(jnp.where(free & ~jnp.isnan(best), best, -jnp.inf), min(_CANDIDATES, groups.count))
-    return Swaps(add, owner[gains[:, add].argmax(0)].astype(jnp.int32), gain)
+    swaps = swaps._replace(add=add, drop=owner[gains[:, add].argmax(0)].astype(jnp.int32), gain=gain)
+    if pairs is None:
+        return swaps
+    labels = jnp.asarray(groups.of_input)[pairs]
+    together = jnp.where(free[labels].all(1) & (labels[:, 0] != labels[:, 1]), together, -jnp.inf)
+    cost = jnp.where(removable, cost / 2, jnp.inf)
+    others = jnp.where(owner == owner[cost.argmin()], jnp.inf, cost)
+    double = jnp.stack([labels[together.argmax()], owner[jnp.stack([cost.argmin(), others.argmin()])]])
+    pays = together.max() > cost.min() + others.min()
+    return swaps._replace(double=jnp.where(pays, double, groups.count).astype(jnp.int32))
+
+
+def _joint_gain(gradient: Array, curvature: Array, shared: Array) -> Array:
+    """(pairs,): the fall from adding both inputs of a pair: that of the first, then of the second's rest."""
+    overlap = shared / curvature[..., 0]
+    rest = curvature[..., 1] - overlap * shared
+    second = jnp.where(rest > 0, (gradient[..., 1] - overlap * gradient[..., 0]) ** 2 / rest, 0)
+    return (gradient[..., 0] ** 2 / curvature[..., 0] + second).sum(0) / 2

@@ -17,6 +17,10 @@ from jaxsparse.core.status import Status
 from jaxsparse.models.architecture import Activation, Architecture, layer_widths
 from jaxsparse.models.network import Network
 from jaxsparse.solvers.base import Solver
+from jaxsparse.solvers.traits import Traits
+
+# The standard deviation of a level that holds a fifteenth of the rows.
+_LEVEL_SCALE = 0.25
 
 
 @pytree
@@ -50,6 +54,7 @@ class NetworkSolver(Solver):
     span: bool = static(default=True)
     inhibition: bool = static(default=True)
     activation: Activation = static(default="sigmoid")
+    traits: Traits | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not self._loss.separable:
@@ -90,7 +95,7 @@ class NetworkSolver(Solver):
         """Scaled rows with (rows, outputs) targets, and the way back. Rows of weight 0 become 0."""
         loss, counted = self._loss, data.weight[:, None] > 0
         X, targets = jnp.where(counted, data.X, 0), jnp.where(counted.T, loss.targets(data.y), 0)
-        inputs, outputs = Scaling.learn(X, data.weight), loss.scaling(targets, data.weight)
+        inputs, outputs = self._input_scaling(X, data.weight), loss.scaling(targets, data.weight)
         X, targets = (
             jnp.where(counted, part, 0) for part in (inputs.apply(X), loss.scaled(targets, outputs).T)
         )
@@ -99,6 +104,14 @@ class NetworkSolver(Solver):
         return Data(X, targets, weight), Unscaler(
             inputs, outputs, self.architecture(data), not loss.shape(data.y)
         )
+
+    def _input_scaling(self, X: Array, weight: Array) -> Scaling:
+        if self.traits is None:
+            return Scaling.learn(X, weight)
+        scaling = Scaling.learn(jnp.clip(X, *self.traits.bounds), weight)
+        # All levels have one scale, so that the ridge is on their effects, and shrinks a rare one most.
+        shared = self.traits.levels & ((scaling.apply(X) != 0) & (weight[:, None] > 0)).any(0)
+        return Scaling(scaling.mean, jnp.where(shared, _LEVEL_SCALE, scaling.scale))
 
     def _recorded(self, mean_loss: Array, outputs: int) -> Array:
         """The history's loss, from the mean `value` of a row. For least squares it is the squared error."""

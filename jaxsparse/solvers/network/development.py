@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxsparse.core.budget import bucket, check_budget
 from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.outliers import gross_residuals
 from jaxsparse.core.pytree import is_traced, pytree, select, static
 from jaxsparse.core.status import Status
 from jaxsparse.models.architecture import Architecture
@@ -24,8 +25,8 @@ from jaxsparse.solvers.network.sampling import counted_first, sample_rows, uneve
 from jaxsparse.solvers.network.table_objective import BLOCK, TableObjective
 
 _TRACED_CAPACITY, _MOST_LINKS = 64, 4096
-# What a parameter must gain over a linear model, in units of twice the log-likelihood. AIC asks for 2.
-_CHANCE_GAIN = 4.0
+# On a noisy table, the hidden units get this many times the ridge that the evidence asks for.
+_CAUTION = 3.0
 # The ridge is capped for the first rounds, or the evidence would shut the new units off.
 _UNJUDGED_ROUNDS, _FIRST_RIDGE, _RIDGE_RANGE, _BIAS_RIDGE = 4, 0.01, (1e-9, 1e4), 1e-6
 
@@ -43,7 +44,6 @@ class DevelopmentState(NamedTuple):
     """`growth` holds the network of standardised data, and its ridge."""
 
     growth: Growth
-    linear_loss: Array
     round: Array
     status: Array
 
@@ -68,6 +68,8 @@ class Development(NetworkSolver):
         ridge: a fixed penalty on each squared weight, against the sum of squared errors or the deviance.
         course: the lengths of the phases.
         capacity: the largest budget that the compiled code serves; by default this one, rounded up.
+        trim: leave out of each round the few rows whose residual is a gross error, for the squared loss.
+        traits: what the estimators know of the inputs.
 
     >>> import jaxsparse as js
     >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 3))
@@ -80,9 +82,10 @@ class Development(NetworkSolver):
     ridge: Any = None
     course: Course = dataclasses.field(default_factory=Course)
     capacity: int | None = static(default=None)
+    trim: bool = static(default=False)
     max_budget: int = static(init=False)
 
-    revision = 2
+    revision = 3
     shares_capacity = True
 
     def __post_init__(self) -> None:
@@ -139,6 +142,8 @@ class Development(NetworkSolver):
             relevance = jnp.abs(
                 rows.X.T @ (rows.weight[:, None] * self._loss.slopes(0 * rows.y.T, rows.y.T)[0].T)
             )
+            if self.traits:
+                relevance /= jnp.sqrt(self.traits.share)[:, None]
             scores = jnp.pad(
                 relevance, ((0, architecture.units), (architecture.units, 0)), constant_values=-1
             )
@@ -155,12 +160,14 @@ class Development(NetworkSolver):
         )
         growth = Growth.start(linear, _FIRST_RIDGE, varying)
         status = self._first_status(data, min(self.max_budget, architecture.max_links))
-        state = DevelopmentState(growth, growth.loss, jnp.int32(0), status)
+        state = DevelopmentState(growth, jnp.int32(0), status)
         return Problem(objective, unscaler, sample, network), state
 
     def step(self, problem: Problem, state: DevelopmentState, key: Array) -> tuple[DevelopmentState, Record]:
         course, before, done, every = self.course, state.growth, state.round + 1, problem.objective.blocks
         objective = dataclasses.replace(problem.objective, blocks=course.blocks(done, problem.sample, every))
+        if self.trim:
+            objective = select(done > 1, objective.trimmed(before.network), objective)
         architecture = before.network.architecture
         count, polishing = before.network.connections, done > course.shaping
         # Only a resumed run has too many links here. It loses them gently, and its clock waits.
@@ -176,16 +183,15 @@ class Development(NetworkSolver):
             sizes=self._sizes(architecture),
             ridge_range=self._ridge_range(done, before.ridge.dtype),
             tolerance=course.tolerance,
+            caution=_CAUTION,
+            share=jnp.asarray(self.traits.share) if self.traits else None,
         )
-        linear_loss = jnp.where(done == 1, growth.loss, state.linear_loss)
-        # The evidence cannot see that units were picked to fit noise. Those that gain no more over a linear
-        # model than chance would are shrunk until they do, or are gone.
-        idle = objective.gain(linear_loss, growth.loss) < _CHANCE_GAIN * growth.determined
-        idle &= (done > _UNJUDGED_ROUNDS) & (objective.blocks == problem.sample)
-        # A linear model with more links than this network has is no fair yardstick.
-        idle &= count >= problem.initial.mask[: architecture.inputs, architecture.units :].sum()
-        growth = growth._replace(ridge=growth.ridge.at[0].max(2 * idle * before.ridge[0]))
-        growth = select(done == 1, before._replace(network=problem.initial, loss=growth.loss), growth)
+        # The first round fitted the span links alone. The hidden units start on top of that linear model.
+        first, linear = problem.initial, growth.network
+        first = dataclasses.replace(
+            first, weights=first.weights + linear.weights, bias=first.bias + linear.bias
+        )
+        growth = select(done == 1, before._replace(network=first, loss=growth.loss), growth)
 
         steady = polishing & (count == growth.network.connections) & (objective.blocks == every)
         gained = before.loss - growth.loss > course.tolerance * growth.loss
@@ -193,9 +199,7 @@ class Development(NetworkSolver):
             jnp.int32
         )
         loss = self._recorded(growth.loss / 2 / objective.rows, architecture.outputs)
-        return DevelopmentState(growth, linear_loss, done - surplus, status), Record(
-            loss, count.astype(jnp.int32)
-        )
+        return DevelopmentState(growth, done - surplus, status), Record(loss, count.astype(jnp.int32))
 
     def finish(self, problem: Problem, state: DevelopmentState) -> Result:
         network, whole = state.growth.network, problem.unscaler.architecture
@@ -205,6 +209,14 @@ class Development(NetworkSolver):
             )
         model = problem.unscaler.model(pad(network, self._budget, state.growth.inputs))
         return Result(model, state, Status.ended(state.status))
+
+    def row_losses(self, model: Network, data: Data) -> Array:
+        losses = super().row_losses(model, data)
+        if not self.trim:
+            return losses
+        targets = self._loss.targets(data.y)
+        residuals = (model(data.X).reshape(len(data.X), -1).T - targets) * (data.weight > 0)
+        return losses * ~gross_residuals(residuals, self._loss.scaling(targets, data.weight).scale[:, None])
 
     def resume(self, problem: Problem, state: DevelopmentState) -> DevelopmentState:
         """Prune to this budget, an eighth of the links a round; then regrow and prune once, and polish."""

@@ -23,6 +23,8 @@ from jaxsparse.solvers.network.objective import Objective, Slots
 from jaxsparse.solvers.network.pruning import prune
 from jaxsparse.solvers.network.rewiring import grow
 
+_LITTLE_NOISE = 0.1
+
 KINDS = ("of a hidden unit", "input to output", "output bias")
 """The kinds of parameter that each have their own ridge. On linear data the first shuts the units off."""
 
@@ -35,7 +37,6 @@ class Growth(NamedTuple):
         loss: the objective's loss after the last fit, before any pruning.
         stalled: whether that fit could gain no more.
         inputs: (inputs,) bool, those that may get links.
-        determined: how many parameters of the first kind the data, and not the ridge, has set.
     """
 
     network: Network
@@ -44,7 +45,6 @@ class Growth(NamedTuple):
     loss: Array
     stalled: Array
     inputs: Array
-    determined: Array
 
     @classmethod
     def start(cls, network: Network, ridge: ArrayLike = 0.01, inputs: Array | bool = True) -> Growth:
@@ -52,7 +52,7 @@ class Growth(NamedTuple):
         one = jnp.ones((), network.weights.dtype)
         strengths = jnp.broadcast_to(jnp.asarray(ridge, one.dtype), len(KINDS))
         usable = jnp.broadcast_to(inputs, network.architecture.inputs)
-        return cls(network, strengths, one, one * jnp.inf, jnp.bool_(False), usable, 0 * one)
+        return cls(network, strengths, one, one * jnp.inf, jnp.bool_(False), usable)
 
 
 def _kinds(architecture: Architecture, slots: Slots) -> Array:
@@ -99,6 +99,8 @@ def develop(
     tolerance: ArrayLike = 0.0,
     kinds: Callable[[Architecture, Slots], Array] = _kinds,
     pruner: Callable[..., Network] | None = None,
+    share: Array | None = None,
+    caution: float = 1.0,
 ) -> Growth:
     """Take Levenberg-Marquardt steps, re-estimate the ridge, and then grow or prune towards `links`.
 
@@ -115,12 +117,19 @@ def develop(
         tolerance: the fit stops at a step that gains less than this fraction.
         kinds: gives the place in `growth.ridge` of each slot; by default, its place in `KINDS`.
         pruner: takes the first six arguments of `prune`, in its place.
+        share: (inputs,), the part of the ridge that each input's span links get; by default all of it.
+        caution: the most by which the first kind's ridge exceeds what the evidence asks.
     """
     architecture = growth.network.architecture
     slots = Slots.of(growth.network, sizes[-1])
     of_kind = (kinds(architecture, slots) == jnp.arange(len(growth.ridge))[:, None]) & slots.active
     strengths = jnp.clip(growth.ridge, *ridge_range)
-    ridge = jnp.sum(of_kind * strengths[:, None], axis=0) + ~slots.active
+    part: Any = 1
+    if share is not None:
+        part = jnp.where(
+            slots.target < architecture.units, 1, share.at[slots.source].get(mode="fill", fill_value=1)
+        )
+    ridge = part * jnp.sum(of_kind * strengths[:, None], axis=0) + ~slots.active
 
     fits = [
         functools.partial(
@@ -135,8 +144,11 @@ def develop(
 
     # MacKay's evidence rule: the ridge is the noise variance over the variance of the determined weights.
     determined = jnp.sum(of_kind * jnp.clip(1 - ridge * jnp.diagonal(covariance), 0, 1), axis=1)
-    squares = jnp.sum(of_kind * jnp.square(end.theta), axis=1)
+    squares = jnp.sum(of_kind * part * jnp.square(end.theta), axis=1)
     estimate = objective.noise(end.loss, determined.sum()) * determined / squares
+    # The evidence cannot see that units were picked to fit the noise. That matters as far as there is noise.
+    unexplained = end.loss / objective.observations
+    estimate = estimate.at[0].multiply(caution ** (unexplained / (unexplained + _LITTLE_NOISE)))
     strengths = jnp.clip(jnp.where(jnp.isfinite(estimate), estimate, strengths), *ridge_range)
 
     count = network.connections
@@ -151,4 +163,4 @@ def develop(
         count > links, lambda net: cut(net, slots, covariance, links, budget, growth.inputs), network
     )
     damping = jnp.where(count == links, end.damping, jnp.maximum(end.damping, 1e-4))
-    return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs, determined[0])
+    return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs)

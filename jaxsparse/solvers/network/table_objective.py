@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxsparse.core.batching import any_run
 from jaxsparse.core.losses import Loss
+from jaxsparse.core.outliers import gross_residuals
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.models.network import Network, propagate
 from jaxsparse.solvers.network.levenberg_marquardt import Linearisation
@@ -69,12 +70,6 @@ class TableObjective(Objective):
     def noise(self, loss: Array, parameters: Array) -> Array:
         return super().noise(self.observations if self.row_loss.known_dispersion else loss, parameters)
 
-    def gain(self, before: Array, after: Array) -> Array:
-        """Twice the rise in the log-likelihood, from one loss to another."""
-        return (
-            before - after if self.row_loss.known_dispersion else self.observations * jnp.log(before / after)
-        )
-
     def _deviance(self, outputs: Array, targets: Array, weight: Array) -> Array:
         return weight @ (2 * self.row_loss.value(outputs, targets)).sum(0)
 
@@ -102,6 +97,20 @@ class TableObjective(Objective):
             return total + self._deviance(outputs, targets, weight)
 
         return self._accumulate(add, jnp.zeros((), self.weight.dtype))
+
+    def trimmed(self, network: Network) -> TableObjective:
+        """Without the rows whose residual, under this network, is a gross error."""
+        columns, narrow = self._narrowed(network)
+
+        def add(
+            total: tuple[Array, Array], inputs: Array, targets: Array, weight: Array
+        ) -> tuple[Array, Array]:
+            _, outputs = propagate(narrow.architecture, narrow.weights, narrow.bias[:, None], inputs[columns])
+            return total[0] + 1, total[1].at[total[0]].set((outputs - targets) * (weight > 0))
+
+        _, residuals = self._accumulate(add, (jnp.int32(0), jnp.zeros_like(self.targets)))
+        gross = gross_residuals(residuals.swapaxes(0, 1).reshape(residuals.shape[1], -1))
+        return dataclasses.replace(self, weight=self.weight * ~gross.reshape(self.weight.shape))
 
     def thinned(self) -> TableObjective:
         """One block, of rows at even steps of the summed weight: so a weight still counts as repeats."""

@@ -126,11 +126,11 @@ def test_a_target_that_cannot_be_learnt_is_named(cells, cause):
         read_target(table_of(y=cells), "y")
 
 
-def test_a_new_table_takes_the_models_names_and_spellings():
+def test_a_new_table_takes_the_models_names():
     table = table_of(CODE=["2.0", "1"], Lit=["TRUE", "false"], Colour=["RED", "teal"], junk=["oops", 1])
     columns, levels = ["colour", "code", "lit", "junk"], [("blue", "red"), ("1", "2"), None, None]
     frame = model_frame(table, columns, [True, True, True, False], levels, gaps=True)
-    assert frame[:2].to_dict("list") == {"lit": [1, 0], "colour": ["red", "teal"], "code": ["2", "1"]}
+    assert frame[:2].to_dict("list") == {"lit": [1, 0], "colour": ["RED", "teal"], "code": ["2.0", "1"]}
 
 
 def test_one_column_does_not_stand_in_for_its_namesake_in_another_case():

@@ -1,0 +1,69 @@
+"""Keeping a few mistyped cells from deciding a model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxsparse.core.outliers import fence_of
+from jaxsparse.estimators.preparation import dense, robust_scaling, sampled
+
+# Of a normal column, in standard deviations.
+_MEDIAN_DEVIATION = 0.6745
+_BATCH_CELLS = 2**22
+
+
+class Cleaned(NamedTuple):
+    """`X` with its isolated cells pulled in, and for each row whether its target is a gross error."""
+
+    X: Any
+    wrong: np.ndarray
+
+
+def cleaned(X: Any, y: np.ndarray | None, first: np.ndarray) -> Cleaned:
+    """`y` is None for labels. `first` is that of `Repeats`: equal rows count once."""
+    distinct = np.flatnonzero(first == np.arange(len(first)))
+    far = np.zeros(len(first), bool)
+    if y is not None:
+        targets = y.reshape(len(y), -1)
+        far = (targets != _pulled_in(targets, distinct)).any(1)
+    true = _explained(X, distinct[far[distinct]], distinct) if far.any() else distinct[:0]
+    true = np.isin(first, true)
+    changed = X
+    for columns in _reaching_far(X, distinct):
+        cells = dense(X[:, columns])
+        pulled = np.where(true[:, None], cells, _pulled_in(cells, distinct))
+        if len(moved := np.argwhere(pulled != cells)):
+            changed = X.copy() if changed is X else changed
+            changed[moved[:, 0], columns[moved[:, 1]]] = pulled[pulled != cells]
+    return Cleaned(changed, far & ~true)
+
+
+def _pulled_in(columns: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+    centre = np.median(columns[distinct], axis=0)
+    reach = fence_of(np.abs(columns[distinct] - centre).T, len(distinct))
+    return np.where(np.abs(columns - centre) > reach, centre + np.sign(columns - centre) * reach, columns)
+
+
+def _reaching_far(X: Any, distinct: np.ndarray) -> list[np.ndarray]:
+    """In batches, the columns that could hold an isolated cell. Most tables have few."""
+    scaling = robust_scaling(sampled(X, distinct))[0]
+    ends = np.stack([dense(end).ravel() if sparse.issparse(X) else end for end in (X.min(0), X.max(0))])
+    # An isolated cell lies well past the largest of as many normal ones.
+    near = 1.5 * np.sqrt(2 * np.log(len(distinct))) / _MEDIAN_DEVIATION
+    return _batches(X, np.flatnonzero(np.abs(scaling.apply(ends)).max(0) > near))
+
+
+def _batches(X: Any, columns: np.ndarray) -> list[np.ndarray]:
+    size = max(_BATCH_CELLS // X.shape[0], 1)
+    return [columns[start : start + size] for start in range(0, len(columns), size)]
+
+
+def _explained(X: Any, far: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+    """Those of the rows with a far target that an input sets apart too, such as a rare category."""
+    explained = np.zeros(len(far), bool)
+    for columns in _batches(X, np.arange(X.shape[1])):
+        cells = dense(X[:, columns]).astype(float)
+        squares = np.square(cells - cells[distinct].mean(0))
+        explained |= (3 * len(far) * squares[far] > squares[distinct].sum(0)).any(1)
+    return far[explained]

@@ -1,0 +1,93 @@
+"""The last fit on the kept inputs, with the ridge that suits them and not the search."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsparse.core.linalg import invert_factor
+from jaxsparse.core.losses import SIGNIFICANT_GAIN, NoisyLogistic, winners
+from jaxsparse.core.pytree import select
+from jaxsparse.solvers.linear.newton import Fit, gram, hessian_factor, refit
+from jaxsparse.solvers.linear.objective import Objective
+
+Polish = Callable[[Objective, Array, Fit], Fit]
+"""From the objective on the active matrix, that matrix and the search's fit."""
+
+_TOLERANCE, _MOST_EASING = 1e-7, 1e-4
+_FEW_WRONG, _ROWS_AN_INPUT = 0.03, 20
+_EVIDENCE_ROUNDS, _SETTLED, _FACTORS = 20, 0.1, (1e-8, 1e4)
+
+
+def as_given(objective: Objective, active: Array, fit: Fit, factor: Array | float = 1.0) -> Fit:
+    """With the search's ridge, times `factor`."""
+    return refit(objective._replace(ridge=factor * objective.ridge), active, fit, _TOLERANCE)
+
+
+def unpenalised(objective: Objective, active: Array, fit: Fit) -> Fit:
+    """With just enough ridge for copied inputs."""
+    return as_given(objective, active, fit, _MOST_EASING)
+
+
+def by_evidence(objective: Objective, active: Array, fit: Fit) -> Fit:
+    """With the ridge of MacKay's evidence rule. A chance of wrong labels stays only if it is significant."""
+    loss = objective.loss
+    if not isinstance(loss, NoisyLogistic):
+        return _evident(objective, active, fit, jnp.ones((), active.dtype))[0]
+
+    def attempt(last: tuple[Fit, Array], most: Array) -> tuple[tuple[Fit, Array], tuple[Fit, Array]]:
+        own = objective._replace(loss=replace(loss, most=most))
+        found, factor = _evident(own, active, *last)
+        return (found, factor), (found, own.terms(found.scores).value.sum())
+
+    start = fit, jnp.ones((), active.dtype)
+    (plain, _), (fits, losses) = lax.scan(attempt, start, jnp.array([loss.most, 0], active.dtype))
+    return select(losses[1] - losses[0] > SIGNIFICANT_GAIN, Fit(*(part[0] for part in fits)), plain)
+
+
+def _evident(objective: Objective, active: Array, fit: Fit, factor: Array) -> tuple[Fit, Array]:
+    """The fit at the factor on the ridge that equals the parameters determined over their squares."""
+    # Levels have their own α, and idle rows of the matrix no weight.
+    ridge = (
+        objective.ridge * active.any(1) * (1 if objective.effects is None else objective.effects.unit == 0)
+    )
+
+    def update(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
+        fit, _, factor, count = carry
+        own = objective._replace(ridge=jnp.where(ridge > 0, factor, _MOST_EASING) * objective.ridge)
+        fit = as_given(own, active, fit)
+        hessian = gram(active, objective.terms(fit.scores).curvature)
+        variances = (invert_factor(hessian_factor(own, hessian, own.penalties(fit.strength))) ** 2).sum(1)
+        determined = jnp.sum((ridge > 0) * (1 - factor * ridge * variances))
+        wanted = jnp.clip(determined / jnp.sum(ridge * fit.weights**2), *_FACTORS)
+        return fit, factor, jnp.where(jnp.isnan(wanted), factor, wanted), count + 1
+
+    def unsettled(carry: tuple[Fit, Array, Array, Array]) -> Array:
+        _, used, wanted, count = carry
+        return (count < _EVIDENCE_ROUNDS) & (jnp.abs(wanted - used) > _SETTLED * wanted)
+
+    fit, factor, _, _ = lax.while_loop(unsettled, update, (fit, 0 * factor, factor, jnp.int32(0)))
+    return fit, factor
+
+
+def sharpened(objective: Objective, active: Array, fit: Fit) -> Fit:
+    """With a far smaller ridge, if few rows are wrong and it mends most. The margin loss has no evidence."""
+    labels, rows = winners(2 * objective.targets - 1), objective.weight.sum()
+    inputs = active[1:].any(1).sum()
+
+    def wrong(fit: Fit) -> Array:
+        return jnp.sum(objective.weight * (winners(fit.scores) != labels))
+
+    def attempt(carry: tuple[Array, Array, Fit]) -> tuple[Array, Array, Fit]:
+        _, easing, _ = carry
+        found = as_given(objective, active, fit, easing)
+        return (easing < 1) & ~(3 * wrong(found) <= wrong(fit)), jnp.ones_like(easing), found
+
+    # The gap between separable classes narrows as inputs / rows, and the ridge that suits it as the square.
+    least = jnp.clip(jnp.square(4 * inputs / rows), _MOST_EASING, 1e-2)
+    # With few rows for each input, classes that overlap can be separated by chance.
+    few = jnp.where(rows >= _ROWS_AN_INPUT * inputs, _FEW_WRONG * rows, 0)
+    first = jnp.where(wrong(fit) <= few, least, 1).astype(rows.dtype)
+    sharp: Fit = lax.while_loop(lambda carry: carry[0], attempt, (jnp.array(True), first, fit))[2]
+    return sharp
