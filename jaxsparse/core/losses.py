@@ -17,7 +17,7 @@ from jaxsparse.core.scaling import Scaling, namespace
 # How far past its margin a row can fall before its loss levels off.
 _MARGIN_REACH = 1.5
 _TINY = 1e-26
-_NOISE_STEPS = 5
+_NOISE_STEPS, _MOST_LOG_ODDS = 5, 50
 
 SIGNIFICANT_GAIN = 3.0
 """The rise in the log-likelihood that shows wrong labels. Chance gives it to under 1% of tables."""
@@ -274,13 +274,15 @@ class NoisyLogistic(ClassLoss):
 
     def terms(self, scores: Array, targets: Array, weight: Array) -> Terms:
         sign = 2 * targets - 1
-        right, wrong = jax.nn.sigmoid(sign * scores), jax.nn.sigmoid(-sign * scores)
+        # One exponential gives both probabilities, each with all its digits.
+        odds = jnp.exp(jnp.minimum(-sign * scores, _MOST_LOG_ODDS))
+        right = 1 / (1 + odds)
+        wrong = odds * right
         noise = self._noise(right, weight)
         likelihood, rise = self._mixed(right, noise), (1 - 2 * noise) * right * wrong
         # Fisher's information stands in for the curvature, which is negative far on the wrong side.
         information = rise / likelihood * rise / self._mixed(wrong, noise)
-        value = jnp.where(right > 0.5, -jnp.log1p(-self._mixed(wrong, noise)), -jnp.log(likelihood))
-        return Terms(weight * value, -weight * sign * rise / likelihood, weight * information)
+        return Terms(-weight * jnp.log(likelihood), -weight * sign * rise / likelihood, weight * information)
 
     def significant_noise(self, scores: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
         """ε for a fitted model; 0 if that does about as well."""

@@ -72,9 +72,8 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     def _weighed(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """These row weights, with any class weights."""
 
-    def _is_float32_enough(self, X: Any, model: Any = None) -> bool:
-        """For this table, or for this model of it."""
-        return False
+    def _wants_float64(self, X: Any) -> bool:
+        return True
 
     def _after_fit(self, table: Table) -> None:
         """Learn what goes with `model_` and is not part of it."""
@@ -114,22 +113,28 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             pad_to: the rows of a table that this is part of, so that fits on its parts share compiled code.
         """
         table, key = self._table(X, y, sample_weight, groups, times, pad_to), key_of(self.random_state)
-        model, budget = self._trained(table, key, progress)
-        if table.dtype == np.float32 and _has_float64() and not self._is_float32_enough(table.X, model):
-            model, budget = self._trained(replace(table, dtype=np.float64), key, progress)
+        procedure = self._made_precise(self._procedure(table))
+        model, budget = self._trained(procedure, key, progress)
+        if (finer := self._made_precise(procedure, model)) is not procedure:
+            model, budget = self._trained(finer, key, progress)
         self.model_, self.budget_ = model, budget
         self.file_columns_ = None if file_columns is None else list(file_columns)
         self._after_fit(table)
         return self
 
-    def _trained(self, table: Table, key: Any, progress: Progress | None) -> tuple[Any, int]:
-        with jax.enable_x64(table.dtype == np.float64):
-            procedure = self._procedure(table)
+    def _made_precise(self, procedure: TableProcedure, model: Any = None) -> TableProcedure:
+        """The procedure, or the same in float64 if the table or this model of it needs that."""
+        if procedure.table.dtype == np.float64 or not _has_float64() or procedure.is_precise(model):
+            return procedure
+        return self._procedure(replace(procedure.table, dtype=np.float64))
+
+    def _trained(self, procedure: TableProcedure, key: Any, progress: Progress | None) -> tuple[Any, int]:
+        with jax.enable_x64(procedure.table.dtype == np.float64):
             stages = budget_stages(self.budget, procedure.ladder, procedure.check)
             if np.ndim(self.budget) == 0 and not isinstance(self.budget, str):
                 budget = int(self.budget)
                 return procedure.final([budget], budget, key, progress).model, budget
-            validation = Validation(procedure, stages, _folds(table, key, 1), key, progress)
+            validation = Validation(procedure, stages, _folds(procedure.table, key, 1), key, progress)
             self.cv_results_ = validation.curve
             return validation.final(validation.budget, progress).model, validation.budget
 
@@ -152,8 +157,11 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         """
         check_count("seeds", seeds)
         table, key = self._table(X, y, sample_weight, groups, times), key_of(self.random_state)
-        with jax.enable_x64(table.dtype == np.float64), progress_bar("Sweeping", progress) as report:
-            procedure, folds = self._procedure(table), _folds(table, key, seeds)
+        procedure, folds = self._made_precise(self._procedure(table)), _folds(table, key, seeds)
+        with (
+            jax.enable_x64(procedure.table.dtype == np.float64),
+            progress_bar("Sweeping", progress) as report,
+        ):
             stages = budget_stages(self.budget, procedure.ladder, procedure.check)
             store = (
                 None if checkpoint is None else self._checkpoint(checkpoint, procedure, stages, folds, key)
@@ -232,7 +240,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             repeats.first,
             levels,
             Splitting(cv, *given, labels, groups, times, repeats.copies, counted),
-            np.float64 if _has_float64() and not self._is_float32_enough(rows.X) else np.float32,
+            np.float64 if _has_float64() and self._wants_float64(rows.X) else np.float32,
             self._padded_width(rows.X.shape[1]),
             max(len(y), pad_to),
         )

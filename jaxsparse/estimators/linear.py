@@ -13,7 +13,6 @@ from jaxsparse.estimators.frames import as_pandas
 from jaxsparse.estimators.linear_procedure import LinearProcedure
 from jaxsparse.estimators.table import Table
 from jaxsparse.estimators.targets import Classifier, Regressor, check_loss
-from jaxsparse.estimators.traits import has_fine_direction, has_fine_pair
 
 # Larger tables are bound by memory traffic, which float32 halves.
 _MOST_FLOAT64_CELLS = 2**17
@@ -47,10 +46,8 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
             columns.append(known.index(column))  # type: ignore[arg-type]
         return columns if self.coding_ is None else np.searchsorted(self.coding_.groups, columns).tolist()
 
-    def _is_float32_enough(self, X: Any, model: Any = None) -> bool:
-        if model is None:
-            return X.shape[0] * X.shape[1] > _MOST_FLOAT64_CELLS and not has_fine_pair(X)
-        return not has_fine_direction(X, np.flatnonzero(model.mask))
+    def _wants_float64(self, X: Any) -> bool:
+        return bool(X.shape[0] * X.shape[1] <= _MOST_FLOAT64_CELLS)
 
     def _padded_width(self, inputs: int) -> int:
         # Groups are part of the compiled code, so padding would save nothing.

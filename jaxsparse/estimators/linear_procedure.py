@@ -15,16 +15,16 @@ from jaxsparse.core.budget import check_budget
 from jaxsparse.core.data import Data
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.estimators.equivalent_rows import gram_equivalent_rows
-from jaxsparse.estimators.preparation import padded
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.table import Prepared, Table
-from jaxsparse.estimators.traits import traits_of
+from jaxsparse.estimators.traits import has_fine_direction, has_fine_pair, traits_of
 from jaxsparse.models.linear import Linear
 from jaxsparse.run.loop import Run
 from jaxsparse.run.path import falling_paths, follow
 from jaxsparse.run.progress import Progress
 from jaxsparse.run.validation import ladder
 from jaxsparse.solvers.linear.annealed_dilution import AnnealedDilution
+from jaxsparse.solvers.traits import Traits
 
 _SMALL_CELLS, _SMALL_CAPACITY = 2**15, 32
 # A shortlist has 4 inputs for each one of the capacity, or up to 8 while it stays within so many cells.
@@ -95,12 +95,23 @@ class LinearProcedure(TableProcedure):
     def blank_model(self, budget: int) -> Linear:
         return Linear(0, 0, 0, 0, Scaling(0, 0))
 
+    def is_precise(self, model: Linear | None = None) -> bool:
+        if model is None:
+            return not has_fine_pair(self._whole_traits)
+        return not has_fine_direction(self.table.X, np.flatnonzero(model.mask))
+
+    @functools.cached_property
+    def _whole_traits(self) -> Traits:
+        return self._traits(self.table.whole.data)
+
+    def _traits(self, data: Data) -> Traits:
+        # To a class, a far cell says no more than a near one. To a number it is the best evidence there is.
+        clipped, own_ridge = bool(self.table.loss.n_classes), self._settings["ridge"] is not None
+        return traits_of(data, self.table.levels, clipped, own_ridge)
+
     def _informed(self, solver: AnnealedDilution, data: Data) -> AnnealedDilution:
-        table = self.table
-        levels = None if table.levels is None else padded(table.levels, table.width)
-        # A far cell is as good as any other to a class. To a number it is the best evidence there is.
         return replace(
-            solver, traits=traits_of(data, levels, bool(table.loss.n_classes), solver.ridge is not None)
+            solver, traits=self._whole_traits if data is self.table.whole.data else self._traits(data)
         )
 
     def _is_shortlisted(self, path: list[int]) -> bool:

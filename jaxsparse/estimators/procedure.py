@@ -57,6 +57,10 @@ class TableProcedure(Procedure):
     def blank_model(self, budget: int) -> Any:
         """Anything with the pytree structure of the models of a path that starts at this budget."""
 
+    def is_precise(self, model: Any = None) -> bool:
+        """Whether float32 will do for this table, or has done for this model of it."""
+        return True
+
     def train(
         self, path: list[int], fold: np.ndarray | None, key: Array, stop: int, progress: Progress | None
     ) -> Trained:

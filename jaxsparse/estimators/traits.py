@@ -10,7 +10,7 @@ from jaxsparse.solvers.traits import Traits
 
 # In median deviations: nearly 7 standard deviations of a normal column.
 _ORDINARY = 10.0
-_PAIRS, _WINDOW = 64, 128
+_PAIRS, _WINDOW = 64, 64
 # As 1 − ρ²: below these, two columns are one; float32 loses their difference; they are a pair.
 _COPIED, _FINE, _CLOSE = 1e-14, 1e-3, 0.1
 
@@ -34,11 +34,12 @@ def close_pairs(X: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     found, gaps = [np.zeros((0, 2), int)], [np.zeros(0)]
     for start in range(0, len(order), _WINDOW):
         near = order[start : start + 2 * _WINDOW]
-        gap = 1 - np.square(columns[near[:_WINDOW]] @ columns[near].T)
-        close = np.argwhere(gap < _CLOSE)
-        close = close[(close[:, 0] < close[:, 1]) & (gap[*close.T] > _COPIED)]
-        found.append(varying[near[close]])
-        gaps.append(gap[*close.T])
+        correlation = np.abs(columns[near[:_WINDOW]] @ columns[near].T)
+        one, other = np.divmod(np.flatnonzero(correlation > (1 - _CLOSE) ** 0.5), len(near))
+        gap = 1 - np.square(correlation[one, other])
+        distinct = (one < other) & (gap > _COPIED)
+        found.append(varying[near[np.column_stack([one, other])[distinct]]])
+        gaps.append(gap[distinct])
     pairs = np.concatenate(found)[np.argsort(np.concatenate(gaps), kind="stable")[:_PAIRS]]
     if not len(pairs):
         return pairs, np.zeros(0)
@@ -49,9 +50,9 @@ def close_pairs(X: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return pairs[best], gap[best].clip(_COPIED)
 
 
-def has_fine_pair(X: Any) -> bool:
+def has_fine_pair(traits: Traits) -> bool:
     """Whether two columns differ by less than float32 can work with."""
-    return bool((close_pairs(X, np.arange(X.shape[0]))[1] < _FINE).any())
+    return bool(traits.share.min() < _FINE / _CLOSE)
 
 
 def has_fine_direction(X: Any, kept: np.ndarray) -> bool:

@@ -58,6 +58,7 @@ def test_a_seed_repeats_its_result_and_another_deals_other_folds(cli, plane):
 def test_the_held_out_fits_and_the_final_one_share_a_compilation(cli, clinic, caplog):
     # A category of one row is absent from some training rows, and must not change their width.
     text = clinic.read_text().replace("west", "rare", 1)
+    jax.clear_caches()
     with jax.log_compiles():
         cli("fit", "-", "--target", "label", "--budget", 2, stdin=text)
     assert caplog.text.count("Compiling jit(train)") == 1

@@ -15,7 +15,8 @@ def visits(tmp_path_factory):
     """Twenty patients of six visits. Their outcomes are noise, which their traits can be made to fit."""
     patients = pd.DataFrame(RANDOM.normal(size=(20, 17))).add_prefix("x").assign(id=range(20))
     path = tmp_path_factory.mktemp("visits") / "visits.csv"
-    pd.concat([patients] * 6).rename(columns={"x0": "y"}).to_csv(path, index=False)
+    rows = pd.concat([patients] * 6).rename(columns={"x0": "y"})
+    rows.assign(y=rows["y"] + np.linspace(0, 0.01, 120)).to_csv(path, index=False)
     return path
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.signal import cont2discrete, lfilter
 from sklearn.base import clone
@@ -87,6 +88,7 @@ def test_lags_for_each_channel_and_columns_by_name():
     fitted = with_two_inputs().fit(u, y)
     assert fitted.linear_terms_["y"] == pytest.approx({"u0[t-1]": 1, "u1[t-3]": -2}, abs=1e-8)
     np.testing.assert_allclose(fitted.simulate(u[["u1", "u0"]], y[:3]), y, atol=1e-7)
+    np.testing.assert_allclose(fitted.simulate(pa.table(u[["u1", "u0"]]), y[:3]), y, atol=1e-7)
 
 
 def test_a_constant_input_is_named_and_gets_no_link():

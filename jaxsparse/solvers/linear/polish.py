@@ -15,7 +15,7 @@ from jaxsparse.solvers.linear.objective import Objective
 Polish = Callable[[Objective, Array, Fit], Fit]
 """From the objective on the active matrix, that matrix and the search's fit."""
 
-_TOLERANCE, _MOST_EASING = 1e-7, 1e-4
+_TOLERANCE, _ROUGH_TOLERANCE, _MOST_EASING = 1e-7, 1e-4, 1e-4
 _FEW_WRONG, _ROWS_AN_INPUT = 0.03, 20
 _EVIDENCE_ROUNDS, _SETTLED, _FACTORS = 20, 0.1, (1e-8, 1e4)
 
@@ -56,7 +56,7 @@ def _evident(objective: Objective, active: Array, fit: Fit, factor: Array) -> tu
     def update(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, _, factor, count = carry
         own = objective._replace(ridge=jnp.where(ridge > 0, factor, _MOST_EASING) * objective.ridge)
-        fit = as_given(own, active, fit)
+        fit = refit(own, active, fit, _ROUGH_TOLERANCE)
         hessian = gram(active, objective.terms(fit.scores).curvature)
         variances = (invert_factor(hessian_factor(own, hessian, own.penalties(fit.strength))) ** 2).sum(1)
         determined = jnp.sum((ridge > 0) * (1 - factor * ridge * variances))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsparse.core.batching import when
 from jaxsparse.core.linalg import cholesky, invert_factor
 from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
 from jaxsparse.solvers.linear.newton import Fit, gram, hessian_factor
@@ -75,11 +76,16 @@ def estimate_swaps(
     noise = 64 * jnp.finfo(active.dtype).eps * jnp.abs(energy)
     unexplained = jnp.maximum(energy - (cross * explained).sum(1), noise) + objective.ridge
     gradient = matrix.rmatvec(terms.slope)
-    if pairs is not None:
-        first, second = (matrix.gather(side, clipped=True)[1:] for side in pairs.T)
+
+    def joint_gains(_: Array) -> Array:
+        first, second = (matrix.gather(side, clipped=True)[1:] for side in sides)
         shared = jnp.inner(terms.curvature, first * second)
-        shared -= (cross[..., pairs[:, 0]] * explained[..., pairs[:, 1]]).sum(1)
-        together = _joint_gain(gradient[:, pairs], unexplained[:, pairs], shared)
+        shared -= (cross[..., sides[0]] * explained[..., sides[1]]).sum(1)
+        return _joint_gain(gradient[:, sides.T], unexplained[:, sides.T], shared)
+
+    if pairs is not None:
+        sides = pairs.T
+        together = when(pairs.any(), joint_gains, jnp.zeros(len(pairs), active.dtype))
     entering = leaving = jnp.zeros(1, active.dtype)
     if objective.effects is not None and kept.effects is not None:
         worth = objective.noise(fit.value)
