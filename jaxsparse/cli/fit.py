@@ -69,7 +69,7 @@ def fit(
 
     fitted = train(problem.estimator(budgets, hidden, loss, balanced, seed))
     filled = summary.note_filled(fitted, problem.inputs)
-    outliers = summary.note_outliers(fitted, problem.inputs, problem.y)
+    errors = summary.note_gross_errors(fitted, problem.inputs, problem.y)
     if not isinstance(budgets, int):
         note(f"Validation chose budget {fitted.budget_}: the smallest within one standard error of the best.")
     scores = holdout.held_out_scores(fitted, problem, held, train)
@@ -79,7 +79,7 @@ def fit(
     if as_json:
         table = {"target": problem.target.name, "task": problem.task, "rows": len(problem.inputs)}
         table |= {"group": problem.group, "time": problem.time}
-        gaps = {"dropped_rows": (~problem.target.present).sum(), "filled": filled, "outliers": outliers}
+        gaps = {"dropped_rows": (~problem.target.present).sum(), "filled": filled, "gross_errors": errors}
         print_json({**summary.model_facts(fitted), **table, **scores, **gaps})
     else:
         summary.print_model(fitted)

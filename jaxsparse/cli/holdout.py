@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 from sklearn.base import clone
 
 from jaxsparse.cli.problem import Problem
+from jaxsparse.cli.summary import gross_errors
 from jaxsparse.core.keys import key_from
 from jaxsparse.estimators.repeats import Repeats
 from jaxsparse.run.folds import Splitting, blocks, enough_of
@@ -48,12 +49,12 @@ def held_out_scores(
 ) -> dict[str, Any]:
     """Repeat the whole fit in each fold, and score the pooled predictions beside those of a constant.
 
-    Rows that `estimator` found to be gross errors are not scored.
+    Rows in which `estimator` found a gross error are not scored.
     """
     y, is_classes = problem.target.values, problem.target.is_classes
     is_binary = is_classes and len(estimator.classes_) == 2
     predicted, margins, constant, folds = [], [], [], folds.copy()
-    sound = ~np.isin(np.arange(len(y)), getattr(estimator, "outliers_", []))
+    sound = ~np.isin(np.arange(len(y)), [row for row, _ in gross_errors(estimator)])
     folds[:, 1] &= sound
     folds = folds[folds[:, 1].any(1)]
     for training, held in folds:

@@ -102,18 +102,23 @@ def note_filled(estimator: Any, frame: pd.DataFrame) -> dict[str, dict[str, Any]
     return filled
 
 
-def note_outliers(estimator: Any, frame: pd.DataFrame, y: pd.Series) -> list[int]:
-    """Say which targets were left out as gross errors, and give the numbers of their rows."""
-    places = getattr(estimator, "outliers_", [])
-    rows: list[int] = frame.index[places].tolist()
-    if rows:
-        each = [f"{value:.6g} in row {row}" for value, row in zip(y.iloc[places], rows, strict=True)]
-        more = f" and {len(each) - _MOST_CELLS_SHOWN} more" * (len(each) > _MOST_CELLS_SHOWN)
-        note(
-            f"Neither fitted nor scored, as gross errors in {y.name!r}: "
-            f"{', '.join(each[:_MOST_CELLS_SHOWN])}{more} (--loss squared keeps them)."
-        )
-    return rows
+def gross_errors(estimator: Any) -> list[tuple[int, int | None]]:
+    """The row and column of each gross error in a kept column. The target's column is None."""
+    far = estimator.far_cells_
+    far = far[estimator.used_columns_[far[:, 1]]] if hasattr(estimator, "model_") else far
+    return [(row, None) for row in estimator.outliers_.tolist()] + list(map(tuple, far.tolist()))
+
+
+def note_gross_errors(estimator: Any, frame: pd.DataFrame, y: pd.Series) -> list[dict[str, Any]]:
+    """Say which cells were left out as gross errors, and give the same."""
+    cells = [(row, y if column is None else frame.iloc[:, column]) for row, column in gross_errors(estimator)]
+    found = [{"row": frame.index[row], "column": of.name, "value": of.iloc[row]} for row, of in cells]
+    if found:
+        each = ["{value:.6g} in row {row} of {column!r}".format(**cell) for cell in found[:_MOST_CELLS_SHOWN]]
+        more = f" and {len(found) - len(each)} more" * (len(found) > len(each))
+        plain = "logistic" if hasattr(estimator, "classes_") else "squared"
+        note(f"Left out as gross errors: {', '.join(each)}{more} (--loss {plain} keeps them).")
+    return found
 
 
 def _short(value: float | str) -> str:

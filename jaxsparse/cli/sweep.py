@@ -60,7 +60,7 @@ def sweep(
     problem = load_problem(
         read, data, example, target, task, **columns, group=group, time=time, shuffle=shuffle
     )
-    from jaxsparse.cli.summary import note_filled, note_outliers
+    from jaxsparse.cli.summary import note_filled, note_gross_errors
     from jaxsparse.run.validation import best_and_chosen
 
     estimator = problem.estimator(budgets, hidden, loss, balanced, seed, folds)
@@ -68,7 +68,7 @@ def sweep(
         problem.inputs, problem.y, seeds=seeds, checkpoint=checkpoint, **problem.dependence
     )
     note_filled(estimator, problem.inputs)
-    note_outliers(estimator, problem.inputs, problem.y)
+    note_gross_errors(estimator, problem.inputs, problem.y)
     _, chosen = best_and_chosen(runs.summary())
     curve = _curve(runs, problem.target.is_classes)
     shares = _shares(runs, chosen, estimator.coding_)

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
 from jaxsparse.core.scaling import namespace
 
@@ -34,28 +34,36 @@ def fence(largest: Any, count: Any) -> Any:
     sums = xp.cumsum(logs, -1)
     tail = (sums[..., k + window - 1] - sums[..., k - 1]) / window - logs[..., k + window]
     gap = logs[..., k - 1] - logs[..., k]
-    isolated = (gap > _SURPRISE * tail) & (gap > np.log(_LEAST_RATIO)) & (4 * k <= window + 3)
+    isolated = (gap > _SURPRISE * tail) & (gap > np.log(_LEAST_RATIO)) & (k <= _most(xp, count))
     return xp.where(isolated, largest[..., k], largest[..., :1]).min(-1)
 
 
 def fence_of(sizes: Any, count: Any) -> Any:
     """`fence` for each row of (…, values) sizes, of which `count` are real and the rest 0."""
+    return fence(_largest(sizes), count)
+
+
+def gross_residuals(outputs: Any, targets: Any, counted: Any, suspected: Any = False) -> Any:
+    """(rows,) bool, from (outputs, rows) predictions and targets, and a bool for each row that counts.
+
+    An isolated residual must also pass two standard deviations of the predictions. Smaller ones do little
+    harm, and in data without noise they mark the rows that have most to teach. With `suspected`, the tail
+    is not asked: it is enough to be among the few largest, and twice the next.
+    """
+    xp, count = namespace(outputs, targets), counted.sum()
+    sizes = (xp.abs(outputs - targets) * counted).astype(np.float32)
+    largest, spread = _largest(sizes), xp.std(outputs, axis=1, where=counted)
+    bound = xp.where(suspected, _LEAST_RATIO * largest[:, _most(xp, count)], fence(largest, count))
+    return (sizes > xp.maximum(bound, _GROSS_DEVIATIONS * spread)[:, None]).any(0)
+
+
+def _most(xp: Any, count: Any) -> Any:
+    return xp.clip(xp.ceil(count**0.5 / 4), 1, MOST_ISOLATED).astype(np.int32)
+
+
+def _largest(sizes: Any) -> Any:
     xp = namespace(sizes)
     sizes = xp.pad(sizes, [*[(0, 0)] * (sizes.ndim - 1), (0, max(LARGEST - sizes.shape[-1], 0))])
     if xp is jnp:
-        return fence(lax.top_k(sizes, LARGEST)[0], count)
-    return fence(np.sort(np.partition(sizes, -LARGEST)[..., -LARGEST:])[..., ::-1], count)
-
-
-def gross_residuals(residuals: Array, spread: Any = 1.0) -> Array:
-    """(rows,) bool, from (outputs, rows) residuals that are 0 where a row does not count.
-
-    The residual must also pass two standard deviations of the target, its `spread`. Smaller ones do little
-    harm, and in data without noise they mark the rows that have most to teach.
-    """
-    xp = namespace(residuals)
-    sizes = xp.abs(residuals / spread).astype(np.float32)
-    gross: Array = (sizes > xp.maximum(fence_of(sizes, sizes.any(0).sum()), _GROSS_DEVIATIONS)[:, None]).any(
-        0
-    )
-    return gross
+        return lax.top_k(sizes, LARGEST)[0]
+    return np.sort(np.partition(sizes, -LARGEST)[..., -LARGEST:])[..., ::-1]

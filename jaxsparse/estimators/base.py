@@ -41,7 +41,8 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         budget_: the budget given, or chosen.
         cv_results_: the validation curve, as arrays by name; only where the budget was chosen.
         coding_: how text columns and missing cells become numbers, or None.
-        outliers_: for a regressor, the places of the rows left out as gross errors. It is not saved.
+        outliers_: the places of the rows whose target was left out as a gross error. It is not saved.
+        far_cells_: (cells, 2), the row and column of each input that trained as the median. Nor is this.
         target_name_: the name of `y`, if it was a named series.
         file_columns_: what `fit` was given under that name.
     """
@@ -216,7 +217,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
 
     def _table(self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any, pad_to: int = 0) -> Table:
         """The checked rows. The estimator forgets its model, and learns the columns, coding and classes."""
-        for name in ("model_", "budget_", "cv_results_", "file_columns_", "outliers_", "label_noise_"):
+        for name in ("model_", "budget_", "cv_results_", "file_columns_", "label_noise_"):
             self.__dict__.pop(name, None)
         if self.missing not in ("error", "median"):
             raise ValueError(f"missing must be 'error' or 'median', not {self.missing!r}")
@@ -229,7 +230,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         rows = Rows.of(X, y, weight, coding, self.loss == "auto", regression)
         self.coding_, repeats = rows.coding, rows.repeats
         levels = None if rows.coding is None or not rows.coding.is_level.any() else rows.coding.is_level
-        unit = self._weighed(y, rows.weight).sum() / repeats.observations[rows.weight > 0].sum()
+        unit = repeats.unit(self._weighed(y, rows.weight))
         cv, labels = 5 if self.cv is None else self.cv, None if regression else y
         table = Table(
             rows.X,
@@ -244,8 +245,8 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             self._padded_width(rows.X.shape[1]),
             max(len(y), pad_to),
         )
-        if regression:
-            self.outliers_ = table.places[rows.weight == 0]
+        self.outliers_ = table.places[rows.weight == 0]
+        self.far_cells_ = np.column_stack([table.places[rows.far[:, 0]], rows.far[:, 1]])
         return table
 
     def _checked(self, X: Any, y: Any, weight: np.ndarray | None) -> tuple[Any, np.ndarray, Coding | None]:

@@ -14,9 +14,10 @@ _BATCH_CELLS = 2**22
 
 
 class Cleaned(NamedTuple):
-    """`X` with its isolated cells pulled in, and for each row whether its target is a gross error."""
+    """`X` with the median at its isolated `cells`, (cells, 2), and a bool for each wrong target."""
 
     X: Any
+    cells: np.ndarray
     wrong: np.ndarray
 
 
@@ -26,23 +27,24 @@ def cleaned(X: Any, y: np.ndarray | None, first: np.ndarray) -> Cleaned:
     far = np.zeros(len(first), bool)
     if y is not None:
         targets = y.reshape(len(y), -1)
-        far = (targets != _pulled_in(targets, distinct)).any(1)
+        far = (targets != _without_isolated(targets, distinct)).any(1)
     true = _explained(X, distinct[far[distinct]], distinct) if far.any() else distinct[:0]
     true = np.isin(first, true)
-    changed = X
+    changed, places = X, [np.zeros((0, 2), int)]
     for columns in _reaching_far(X, distinct):
         cells = dense(X[:, columns])
-        pulled = np.where(true[:, None], cells, _pulled_in(cells, distinct))
-        if len(moved := np.argwhere(pulled != cells)):
+        mended = np.where(true[:, None], cells, _without_isolated(cells, distinct))
+        if len(moved := np.argwhere(mended != cells)):
             changed = X.copy() if changed is X else changed
-            changed[moved[:, 0], columns[moved[:, 1]]] = pulled[pulled != cells]
-    return Cleaned(changed, far & ~true)
+            places.append(np.column_stack([moved[:, 0], columns[moved[:, 1]]]))
+            changed[*places[-1].T] = mended[mended != cells]
+    return Cleaned(changed, np.concatenate(places), far & ~true)
 
 
-def _pulled_in(columns: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+def _without_isolated(columns: np.ndarray, distinct: np.ndarray) -> np.ndarray:
     centre = np.median(columns[distinct], axis=0)
     reach = fence_of(np.abs(columns[distinct] - centre).T, len(distinct))
-    return np.where(np.abs(columns - centre) > reach, centre + np.sign(columns - centre) * reach, columns)
+    return np.where(np.abs(columns - centre) > reach, centre, columns)
 
 
 def _reaching_far(X: Any, distinct: np.ndarray) -> list[np.ndarray]:

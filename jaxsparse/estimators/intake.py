@@ -40,6 +40,7 @@ class Rows:
     Attributes:
         weight: as given, and 0 where the target is a gross error.
         cells: what `coding` made `X` from, if there is a coding.
+        far: (cells, 2), the row and the user's column of each isolated far cell.
     """
 
     X: Any
@@ -47,6 +48,7 @@ class Rows:
     repeats: Repeats
     coding: Coding | None
     cells: Cells | None
+    far: np.ndarray
 
     @classmethod
     def of(
@@ -57,14 +59,14 @@ class Rows:
             raise ValueError(
                 f"X has {X.shape[0]} x {X.shape[1]} cells; training is dense and takes at most {MOST_CELLS}"
             )
-        repeats, cells = Repeats.of(X, y, weight), None
+        repeats, cells, far = Repeats.of(X, y, weight), None, np.zeros((0, 2), int)
         if coding is not None:
             coding, cells = coding.pooling(X, repeats.observations)
             X = coding.expand(cells)
         if clean:
-            X, wrong = cleaned(X, y if regression else None, repeats.first)
-            weight = weight * ~wrong
-        return cls(X, weight, repeats, coding, cells)
+            X, far, wrong = cleaned(X, y if regression else None, repeats.first)
+            weight, far[:, 1] = weight * ~wrong, far[:, 1] if coding is None else coding.groups[far[:, 1]]
+        return cls(X, weight, repeats, coding, cells, far)
 
     def recoded(self, counts: np.ndarray) -> np.ndarray | None:
         """`X` as coded by rows that train so often; None if that is `X`."""

@@ -79,7 +79,7 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
     Args:
         budget: the inputs (or groups) to keep. With a list or "auto" it is chosen by validation: the smallest
             within one standard error of the best.
-        loss: "auto" is the cross-entropy, with isolated far cells pulled in and, for two classes, a learnt
+        loss: "auto" is the cross-entropy, without isolated far cells and, for two classes, with a learnt
             chance of a wrong label. "logistic" is the plain cross-entropy, and "margin" a bounded hinge.
         ridge: the penalty α/2·|w|² on standardised inputs. By default the evidence sets it.
         groups: a label for each column. Columns with one label are kept or dropped together, and count once.

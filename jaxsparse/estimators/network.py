@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from jaxsparse.core.outliers import gross_residuals
-from jaxsparse.core.scaling import Scaling
 from jaxsparse.estimators.base import SparseEstimator
 from jaxsparse.estimators.network_procedure import NetworkProcedure
 from jaxsparse.estimators.table import Table
@@ -24,14 +23,18 @@ class _SparseNet(SparseEstimator):
     def _procedure(self, table: Table) -> NetworkProcedure:
         given = {name: getattr(self, name) for name in ("hidden", "span", "inhibition", "activation")}
         settings = {name: value for name, value in given.items() if value is not None}
-        return NetworkProcedure(
-            table, self.solver, self.n_init, self.loss == "auto" and table.loss.quadratic, settings
-        )
+        # Where most targets are one value, as claims are 0, every other one has a gross residual.
+        trim = self.loss == "auto" and table.loss.quadratic and not _has_majority(table.y)
+        return NetworkProcedure(table, self.solver, self.n_init, trim, settings)
 
     def _model_scores(self, X: np.ndarray) -> np.ndarray:
         # A saturated unit would hide an infinite cell, and an unused column any cell.
         sound = np.isfinite(X.sum()) or np.isfinite(X).all()
         return predict(self.model_, X) if sound else np.full(len(X), np.nan)
+
+
+def _has_majority(y: np.ndarray) -> bool:
+    return bool((np.mean(y == np.median(y, axis=0), axis=0) > 0.5).any())
 
 
 class SparseNetClassifier(Classifier, _SparseNet):
@@ -42,7 +45,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
     Args:
         budget: the feed-forward and span links. With a list or "auto", validation chooses it: the smallest
             within one standard error of the best.
-        loss: "auto" pulls isolated far cells in before training, and "logistic" takes every cell as it is.
+        loss: "auto" trains without isolated far cells, and "logistic" takes every cell as it is.
         hidden: the width of each hidden layer. By default there is one, sized from the budget.
         span: whether links may skip layers.
         inhibition: whether hidden units inhibit their neighbours; by default as the solver has it.
@@ -126,10 +129,9 @@ class SparseNetRegressor(Regressor, _SparseNet):
         self.random_state = random_state
 
     def _after_fit(self, table: Table) -> None:
-        if not getattr(self._procedure(table).solver(self.budget_), "trim", False):
+        if not self._procedure(table).solver(self.budget_).trim:
             return
-        # The rows that the last round of development left out.
+        # The rows that the last round left out.
         targets, distinct = table.y.reshape(len(table.y), -1), table.first == np.arange(len(table.y))
-        residuals = (self._training_scores(table) - targets.T) * (distinct & (table.weight > 0))
-        gross = gross_residuals(residuals, Scaling.learn(targets, table.weight).scale[:, None])
+        gross = gross_residuals(self._training_scores(table), targets.T, distinct & (table.weight > 0))
         self.outliers_ = table.places[gross[table.first] | (table.weight == 0)]

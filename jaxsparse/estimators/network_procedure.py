@@ -35,13 +35,15 @@ _MOST_WORK, _SCREENED_FITS = 1e10, 5
 # A table of so few rows takes no time at any size, so all such share a compilation.
 _SMALL_ROWS, _SMALL_CAPACITY = 256, 32
 _MOST_PADDED_CELLS = 2**20
+# Trimming passes all rows through the network, which minibatches are there to avoid.
+_MOST_TRIMMED_ROWS = 2**13
 _STAGE_TOPS = (32, 128, 256, 8192)
 # The rounds of one fit prune no further than to this fraction of the links.
 _REACH = 16
 
 
 class NetworkProcedure(TableProcedure):
-    """`kind` is the estimators' `solver`, `trim` is `Development`'s, and `settings` describe the network."""
+    """`kind` is the estimators' `solver`, `trim` is the solver's, and `settings` describe the network."""
 
     costly = _STAGE_TOPS[1]
     most_validated_rows = 2**15
@@ -62,7 +64,8 @@ class NetworkProcedure(TableProcedure):
                 exact, capacity=max(exact.max_budget, _SMALL_CAPACITY * (len(data.X) <= _SMALL_ROWS))
             )
         steps = int(np.clip(np.count_nonzero(data.weight) // 4, 3000, 50_000))
-        return MinibatchDilution(budget, **self._settings, steps=steps, capacity=budget)
+        trim = self._trim and len(data.X) <= _MOST_TRIMMED_ROWS
+        return MinibatchDilution(budget, **self._settings, steps=steps, capacity=budget, trim=trim)
 
     def check(self, budget: Any) -> None:
         check_budget(budget)

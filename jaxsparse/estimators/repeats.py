@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxsparse.core.outliers import fence_of
 from jaxsparse.estimators.preparation import dense, row_slices
 
 _FEW_ROWS = 32
@@ -43,6 +44,14 @@ class Repeats(NamedTuple):
         if totals.max() > 1 and (len(varying) > 1 or len(first) > _FEW_ROWS):
             observations = np.minimum(_by_chance([part[first] for part in parts], totals), totals)
         return cls(first[same], (observations / totals)[same] * counts)
+
+    def unit(self, weight: np.ndarray) -> float:
+        """The weight of one observation: Kish's design effect, but for a few rows that are far heavier."""
+        totals, observations = (
+            np.bincount(self.first, part * (weight > 0)) for part in (weight, self.observations)
+        )
+        totals, each = totals[totals > 0], totals[totals > 0] / observations[totals > 0]
+        return float(np.average(np.minimum(each, fence_of(each, len(each))), weights=totals))
 
     @property
     def copies(self) -> np.ndarray | None:

@@ -64,14 +64,14 @@ def test_the_held_out_fits_and_the_final_one_share_a_compilation(cli, clinic, ca
     assert caplog.text.count("Compiling jit(train)") == 1
 
 
-def test_a_mistyped_target_is_named_and_neither_fitted_nor_scored(cli, refusal, plane):
+def test_mistyped_cells_are_named_and_neither_fitted_nor_scored(cli, refusal, plane):
     frame = pd.read_csv(plane)
-    frame.loc[9, "y"] = 400
+    frame.loc[9, "y"], frame.loc[20, "b"], frame.loc[30, "a"] = 400, 9999, 9999
     options, text = ("--target", "y", "--budget", 2, "--json"), frame.to_csv(index=False)
     done = cli("fit", "-", *options, stdin=text)
     facts = json.loads(done.stdout)
-    assert "400 in row 11" in done.stderr
-    assert (facts["outliers"], facts["inputs"]) == ([11], ["b", "e"])
+    assert "400 in row 11 of 'y', 9999 in row 22 of 'b' (" in done.stderr
+    assert ([cell["row"] for cell in facts["gross_errors"]], facts["inputs"]) == ([11, 22], ["b", "e"])
     assert facts["score"] == pytest.approx(0.1, abs=0.02)
     assert json.loads(cli("fit", "-", *options, "--loss", "squared", stdin=text).stdout)["score"] > 30
     assert "does not suit" in refusal("fit", plane, *options, "--loss", "logistic")

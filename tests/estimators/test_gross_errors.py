@@ -54,6 +54,11 @@ def test_a_skewed_target_keeps_its_mean(estimator):
     assert estimator.fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.01)
 
 
+def test_rare_claims_are_not_trimmed_away():
+    y = 1000.0 * (np.arange(250) < 3)
+    assert js.SparseNetRegressor(10).fit(X, y).predict(X).mean() == pytest.approx(12, rel=0.01)
+
+
 def test_heavy_tails_rare_events_and_explained_targets_are_no_errors():
     rng, rows = np.random.default_rng(1), np.arange(1000)
     tails = np.c_[rng.lognormal(0, 2, (1000, 200)), rng.pareto(1, (1000, 200))]
@@ -67,4 +72,4 @@ def test_heavy_tails_rare_events_and_explained_targets_are_no_errors():
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array, sparse.csr_matrix])
 def test_the_users_table_is_not_changed(form):
     given = form(with_cell(X, (5, 2), 1e6))
-    assert (cleaned(given, None, np.arange(250)).X[5, 2], given[5, 2]) == (pytest.approx(3, abs=1), 1e6)
+    assert (cleaned(given, None, np.arange(250)).X[5, 2], given[5, 2]) == (pytest.approx(0, abs=0.2), 1e6)

@@ -69,9 +69,10 @@ def test_screening_finds_inputs_that_matter_only_together():
 
 def test_a_large_budget_trains_in_minibatches():
     X = np.random.default_rng(0).normal(size=(1500, 10))
-    y = np.abs(X[:, :3]).sum(1)
+    y = np.abs(X[:, :3]).sum(1) + 7 * (np.arange(1500) == 3)
     model = js.SparseNetRegressor([1000, 1200], cv=2).fit(X[:1000], y[:1000])
     assert (model.n_connections_, model.model_.architecture.activation) == (model.budget_, "relu")
+    assert model.outliers_.tolist() == [3]
     assert (model.cv_results_["validation_loss"] < 0.1 * y.var()).all()
     assert model.score(X[1000:], y[1000:]) > 0.95
 

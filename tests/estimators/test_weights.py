@@ -60,6 +60,15 @@ def test_real_repeats_teach_a_network_a_weak_interaction():
     np.testing.assert_allclose(model.predict_proba(cells[::2])[:, 1], counts[1::2] / 1000, atol=0.02)
 
 
+def test_uneven_weights_hold_less_evidence_but_one_heavy_row_does_not_swamp_the_rest():
+    weight = np.tile([1.5, 4.5], 50)
+    assert weight.sum() / Repeats.of(X, Y, weight).unit(weight) == pytest.approx(
+        weight.sum() ** 2 / (weight @ weight)
+    )
+    weight = np.r_[500, np.ones(99)]
+    assert Repeats.of(X, Y, weight).unit(weight) == pytest.approx(1)
+
+
 def test_rounded_measurements_with_survey_weights_count_once():
     rng = np.random.default_rng(0)
     cells = np.column_stack([rng.integers(0, top, 300) for top in (60, 2, 5, 40)])

@@ -11,6 +11,7 @@ from jax import Array
 from jaxsparse.core.budget import budget_fits, check_budget
 from jaxsparse.core.data import Data
 from jaxsparse.core.losses import Loss, as_loss
+from jaxsparse.core.outliers import gross_residuals
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.core.status import Status
@@ -54,6 +55,7 @@ class NetworkSolver(Solver):
     span: bool = static(default=True)
     inhibition: bool = static(default=True)
     activation: Activation = static(default="sigmoid")
+    trim: bool = static(default=False, kw_only=True)
     traits: Traits | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -85,7 +87,11 @@ class NetworkSolver(Solver):
 
     def row_losses(self, model: Network, data: Data) -> Array:
         scores = model(data.X).reshape(len(data.X), -1).T
-        return self._loss.metric(scores, self._loss.targets(data.y), data.weight)
+        targets = self._loss.targets(data.y)
+        losses = self._loss.metric(scores, targets, data.weight)
+        return (
+            jnp.where(gross_residuals(scores, targets, data.weight > 0), 0, losses) if self.trim else losses
+        )
 
     @property
     def _loss(self) -> Loss:
@@ -100,7 +106,8 @@ class NetworkSolver(Solver):
             jnp.where(counted, part, 0) for part in (inputs.apply(X), loss.scaled(targets, outputs).T)
         )
         # Weights count as repeats. But if they are shares, they must not make the rows seem few.
-        weight = data.weight * jnp.maximum(counted.sum() / data.weight.sum(), 1)
+        # The estimators, which give traits, have already set their unit.
+        weight = data.weight * (1 if self.traits else jnp.maximum(counted.sum() / data.weight.sum(), 1))
         return Data(X, targets, weight), Unscaler(
             inputs, outputs, self.architecture(data), not loss.shape(data.y)
         )

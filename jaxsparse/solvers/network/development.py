@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxsparse.core.budget import bucket, check_budget
 from jaxsparse.core.data import Data, as_data
-from jaxsparse.core.outliers import gross_residuals
 from jaxsparse.core.pytree import is_traced, pytree, select, static
 from jaxsparse.core.status import Status
 from jaxsparse.models.architecture import Architecture
@@ -82,7 +81,6 @@ class Development(NetworkSolver):
     ridge: Any = None
     course: Course = dataclasses.field(default_factory=Course)
     capacity: int | None = static(default=None)
-    trim: bool = static(default=False)
     max_budget: int = static(init=False)
 
     revision = 3
@@ -167,7 +165,9 @@ class Development(NetworkSolver):
         course, before, done, every = self.course, state.growth, state.round + 1, problem.objective.blocks
         objective = dataclasses.replace(problem.objective, blocks=course.blocks(done, problem.sample, every))
         if self.trim:
-            objective = select(done > 1, objective.trimmed(before.network), objective)
+            # Suspects sit out the first rounds, or the units would fit a gross error before it stood out.
+            trimmed = objective.trimmed(before.network, suspected=done <= _UNJUDGED_ROUNDS)
+            objective = select(done > 1, trimmed, objective)
         architecture = before.network.architecture
         count, polishing = before.network.connections, done > course.shaping
         # Only a resumed run has too many links here. It loses them gently, and its clock waits.
@@ -209,14 +209,6 @@ class Development(NetworkSolver):
             )
         model = problem.unscaler.model(pad(network, self._budget, state.growth.inputs))
         return Result(model, state, Status.ended(state.status))
-
-    def row_losses(self, model: Network, data: Data) -> Array:
-        losses = super().row_losses(model, data)
-        if not self.trim:
-            return losses
-        targets = self._loss.targets(data.y)
-        residuals = (model(data.X).reshape(len(data.X), -1).T - targets) * (data.weight > 0)
-        return losses * ~gross_residuals(residuals, self._loss.scaling(targets, data.weight).scale[:, None])
 
     def resume(self, problem: Problem, state: DevelopmentState) -> DevelopmentState:
         """Prune to this budget, an eighth of the links a round; then regrow and prune once, and polish."""

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jaxsparse.core.batching import when
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.outliers import gross_residuals
 from jaxsparse.core.pytree import is_traced, pytree, static
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.core.status import Status
@@ -23,7 +24,7 @@ from jaxsparse.solvers.base import Result
 from jaxsparse.solvers.network.base import NetworkSolver, Record, Unscaler
 from jaxsparse.solvers.network.rewiring import grow, mend, pad
 
-_DILUTING, _POLISHING = 16, 4  # rounds
+_SUSPECTING, _DILUTING, _POLISHING = 2, 16, 4  # rounds
 _RESUMED_SHARE, _WIDEST = 0.2, 4096
 
 
@@ -105,6 +106,12 @@ class MinibatchDilution(NetworkSolver):
 
     def step(self, problem: Problem, state: MinibatchState, key: Array) -> tuple[MinibatchState, Record]:
         architecture, links = state.network.architecture, state.network.connections.astype(jnp.int32)
+
+        if self.trim:
+            rows = problem.rows
+            _, outputs = propagate(architecture, state.network.weights, state.network.bias[:, None], rows.X.T)
+            gross = gross_residuals(outputs, rows.y.T, rows.weight > 0, suspected=state.round < _SUSPECTING)
+            problem = problem._replace(ends=jnp.cumsum(rows.weight * ~gross))
 
         def descend(optimiser: Any, inner: Any, network: Network, mask: Any) -> tuple[Network, Any]:
             def update(i: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:

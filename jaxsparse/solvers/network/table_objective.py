@@ -98,18 +98,21 @@ class TableObjective(Objective):
 
         return self._accumulate(add, jnp.zeros((), self.weight.dtype))
 
-    def trimmed(self, network: Network) -> TableObjective:
-        """Without the rows whose residual, under this network, is a gross error."""
+    def trimmed(self, network: Network, suspected: Array) -> TableObjective:
+        """Without the rows whose residual, under this network, is a gross error, or `suspected` of it."""
         columns, narrow = self._narrowed(network)
 
         def add(
             total: tuple[Array, Array], inputs: Array, targets: Array, weight: Array
         ) -> tuple[Array, Array]:
             _, outputs = propagate(narrow.architecture, narrow.weights, narrow.bias[:, None], inputs[columns])
-            return total[0] + 1, total[1].at[total[0]].set((outputs - targets) * (weight > 0))
+            return total[0] + 1, total[1].at[total[0]].set(outputs)
 
-        _, residuals = self._accumulate(add, (jnp.int32(0), jnp.zeros_like(self.targets)))
-        gross = gross_residuals(residuals.swapaxes(0, 1).reshape(residuals.shape[1], -1))
+        _, outputs = self._accumulate(add, (jnp.int32(0), jnp.zeros_like(self.targets)))
+        outputs, targets = (
+            part.swapaxes(0, 1).reshape(part.shape[1], -1) for part in (outputs, self.targets)
+        )
+        gross = gross_residuals(outputs, targets, self._counted_weight.ravel() > 0, suspected)
         return dataclasses.replace(self, weight=self.weight * ~gross.reshape(self.weight.shape))
 
     def thinned(self) -> TableObjective:
