@@ -5,6 +5,8 @@ nav:
   - Which model: index.md
   - Linear models: linear.md
   - Networks: networks.md
+  - Untidy data: untidy-data.md
+  - Accuracy on real tables: accuracy.md
   - Pruning with optax: optax.md
   - System identification: identification.md
   - Sweeps: sweeps.md

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsparse.core.pytree import select
@@ -14,17 +13,17 @@ T = TypeVar("T")
 
 @jax.custom_batching.custom_vmap
 def _any_run(flags: Array) -> Array:
-    return jnp.any(flags)
+    return flags
 
 
 @_any_run.def_vmap
 def _any_over_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return _any_run(flags), False
+    return _any_run(flags.any(0)), False
 
 
-def any_run(flag: Array) -> Array:
-    """Whether `flag` holds in any run of the enclosing `vmap`s; the result is one value for all of them."""
-    found: Array = _any_run(flag)
+def any_run(flags: Array) -> Array:
+    """Whether each flag holds in any run of the enclosing `vmap`s; the result is the same for all of them."""
+    found: Array = _any_run(flags)
     return found
 
 

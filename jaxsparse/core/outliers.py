@@ -14,7 +14,7 @@ LARGEST = 2 * MOST_ISOLATED + 1
 
 # A power-law tail opens a gap this wide in about 1% of samples, and a lighter tail in fewer.
 _SURPRISE, _LEAST_RATIO = 5.0, 2.0
-_GROSS_DEVIATIONS = 2.0
+_GROSS_DEVIATIONS, _REMOTE_DEVIATIONS = 2.0, 6.0
 
 
 def fence(largest: Any, count: Any) -> Any:
@@ -43,16 +43,24 @@ def fence_of(sizes: Any, count: Any) -> Any:
     return fence(_largest(sizes), count)
 
 
+def is_central(standardised: Any, used: Any) -> Any:
+    """Whether a row's `used` inputs lie among the others'. No neighbours contradict a remote row."""
+    return (abs(standardised * used) < _REMOTE_DEVIATIONS).all(-1)
+
+
 def gross_residuals(outputs: Any, targets: Any, counted: Any, suspected: Any = False) -> Any:
-    """(rows,) bool, from (outputs, rows) predictions and targets, and a bool for each row that counts.
+    """(rows,) bool, from (outputs, rows) predictions and targets, and a bool for each row to judge.
 
     An isolated residual must also pass two standard deviations of the predictions. Smaller ones do little
     harm, and in data without noise they mark the rows that have most to teach. With `suspected`, the tail
     is not asked: it is enough to be among the few largest, and twice the next.
     """
-    xp, count = namespace(outputs, targets), counted.sum()
+    xp, count = namespace(outputs, targets), counted.sum().clip(1)
     sizes = (xp.abs(outputs - targets) * counted).astype(np.float32)
-    largest, spread = _largest(sizes), xp.std(outputs, axis=1, where=counted)
+    largest, spread = (
+        _largest(sizes),
+        (xp.square(outputs - (outputs @ counted)[:, None] / count) @ counted / count) ** 0.5,
+    )
     bound = xp.where(suspected, _LEAST_RATIO * largest[:, _most(xp, count)], fence(largest, count))
     return (sizes > xp.maximum(bound, _GROSS_DEVIATIONS * spread)[:, None]).any(0)
 

@@ -20,7 +20,7 @@ def spelling(text: str) -> str:
 def respellings(counts: Mapping[str, float]) -> dict[str, str]:
     """For each text that is another spelling of a more common one, that one.
 
-    >>> respellings({"yes": 9, "YES.": 1, "AA": 5, "aa": 4})
+    >>> respellings({"yes": 9, "YES.": 1, "AA": 50, "aa": 40, "Aa": 1})
     {'YES.': 'yes'}
     """
     usual: dict[str, str] = {}
@@ -31,7 +31,9 @@ def respellings(counts: Mapping[str, float]) -> dict[str, str]:
         is_word = len(text) > 2 or spelling(text) in ("no", "ok")
         if text != first and (is_word or 10 * counts[text] < counts[first]):
             merged[text] = first
-    return merged
+    # Where two spellings are meant, a third cannot be told to belong to either.
+    meant = {spelling(text) for text in counts if text not in merged and usual[spelling(text)] != text}
+    return {text: first for text, first in merged.items() if spelling(text) not in meant}
 
 
 def are_identifiers(kinds: int, cells: float) -> bool:

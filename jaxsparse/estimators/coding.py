@@ -91,7 +91,7 @@ class Coding:
             list(self.levels),
             list(self.fills),
             [False] * len(self.fills),
-            cells.copy(),
+            cells.copy() if self._texts else cells,
         )
         for index, texts in self._texts.items():
             present = ~np.isnan(cells[:, index])
@@ -268,10 +268,12 @@ def _medians(numbers: NDArray[np.float64], weight: np.ndarray) -> NDArray[np.flo
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     # One sort serves all columns, where nanmedian would loop over them in Python.
     ordered = np.sort(numbers, axis=0)
-    weights = weight[np.argsort(numbers, axis=0)] if np.ptp(weight) else 1.0
-    summed = np.cumsum(weights * ~np.isnan(ordered), axis=0)
-    # Rounding in the weights must not decide on which side of a tie the median falls.
-    middle = [(summed < summed[-1] * (0.5 + slack)).sum(0) for slack in (-1e-12, 1e-12)]
+    counts = np.count_nonzero(~np.isnan(ordered), axis=0)
+    middle = [(counts - 1) // 2, counts // 2]
+    if np.ptp(weight):
+        summed = np.cumsum(weight[np.argsort(numbers, axis=0)] * ~np.isnan(ordered), axis=0)
+        # Rounding in the weights must not decide on which side of a tie the median falls.
+        middle = [(summed < summed[-1] * (0.5 + slack)).sum(0) for slack in (-1e-12, 1e-12)]
     medians: NDArray[np.float64] = np.nan_to_num(np.take_along_axis(ordered, np.stack(middle), axis=0)).mean(
         0
     )

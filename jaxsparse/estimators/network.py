@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxsparse.core.outliers import gross_residuals
+from jaxsparse.core.outliers import gross_residuals, is_central
 from jaxsparse.estimators.base import SparseEstimator
 from jaxsparse.estimators.network_procedure import NetworkProcedure
+from jaxsparse.estimators.preparation import dense
 from jaxsparse.estimators.table import Table
 from jaxsparse.estimators.targets import Classifier, Regressor
 from jaxsparse.models.compact import predict
@@ -133,5 +134,9 @@ class SparseNetRegressor(Regressor, _SparseNet):
             return
         # The rows that the last round left out.
         targets, distinct = table.y.reshape(len(table.y), -1), table.first == np.arange(len(table.y))
-        gross = gross_residuals(self._training_scores(table), targets.T, distinct & (table.weight > 0))
+        used = np.flatnonzero(self.model_.used_inputs)
+        central = is_central(self.model_.scaling.take(used).apply(dense(table.X[:, used])), True)
+        gross = gross_residuals(
+            self._training_scores(table), targets.T, distinct & central & (table.weight > 0)
+        )
         self.outliers_ = table.places[gross[table.first] | (table.weight == 0)]

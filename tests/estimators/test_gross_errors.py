@@ -54,6 +54,13 @@ def test_a_skewed_target_keeps_its_mean(estimator):
     assert estimator.fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.01)
 
 
+def test_a_row_with_no_neighbours_is_believed():
+    cells = with_cell(np.exp(0.4 * X), (17, 2), 5.5)
+    model = js.SparseNetRegressor(10).fit(cells, with_cell(cells[:, 2] + 0.05 * NOISE, 17, 1))
+    assert not len(model.outliers_)
+    assert model.predict(cells)[17] < 2
+
+
 def test_rare_claims_are_not_trimmed_away():
     y = 1000.0 * (np.arange(250) < 3)
     assert js.SparseNetRegressor(10).fit(X, y).predict(X).mean() == pytest.approx(12, rel=0.01)

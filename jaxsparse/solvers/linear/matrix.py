@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsparse.core import xla
+from jaxsparse.core.batching import any_run
 from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import pytree
 from jaxsparse.core.scaling import Scaling
@@ -36,7 +37,9 @@ class StandardisedMatrix:
     def of(cls, data: Data, allowed: Array, bounds: Array | None = None) -> StandardisedMatrix:
         X, _, weight = data
         # Any typical value will do to keep an offset from eating digits: take the median of three rows.
-        a, b, c = X[0], X[len(X) // 4], X[len(X) // 2]
+        # They count in some run, since a row of weight 0 may hold anything.
+        rank = jnp.cumsum(any_run(weight > 0), dtype=jnp.int32)
+        a, b, c = X[jnp.sum(rank <= (jnp.arange(3) * rank[-1] // 4)[:, None], axis=1)]
         origin = jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
         columns = xla.in_blocks(lambda rows: (rows - origin).T, X)
         unclipped = None if bounds is None else columns

@@ -11,7 +11,7 @@ from jax import Array
 from jaxsparse.core.budget import budget_fits, check_budget
 from jaxsparse.core.data import Data
 from jaxsparse.core.losses import Loss, as_loss
-from jaxsparse.core.outliers import gross_residuals
+from jaxsparse.core.outliers import gross_residuals, is_central
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.core.status import Status
@@ -89,9 +89,10 @@ class NetworkSolver(Solver):
         scores = model(data.X).reshape(len(data.X), -1).T
         targets = self._loss.targets(data.y)
         losses = self._loss.metric(scores, targets, data.weight)
-        return (
-            jnp.where(gross_residuals(scores, targets, data.weight > 0), 0, losses) if self.trim else losses
-        )
+        if not self.trim:
+            return losses
+        judged = (data.weight > 0) & is_central(model.scaling.apply(data.X), model.used_inputs)
+        return jnp.where(gross_residuals(scores, targets, judged), 0, losses)
 
     @property
     def _loss(self) -> Loss:

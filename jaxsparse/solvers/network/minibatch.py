@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxsparse.core.batching import when
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data, as_data
-from jaxsparse.core.outliers import gross_residuals
+from jaxsparse.core.outliers import gross_residuals, is_central
 from jaxsparse.core.pytree import is_traced, pytree, static
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.core.status import Status
@@ -110,7 +110,8 @@ class MinibatchDilution(NetworkSolver):
         if self.trim:
             rows = problem.rows
             _, outputs = propagate(architecture, state.network.weights, state.network.bias[:, None], rows.X.T)
-            gross = gross_residuals(outputs, rows.y.T, rows.weight > 0, suspected=state.round < _SUSPECTING)
+            judged = (rows.weight > 0) & is_central(rows.X, state.network.used_inputs)
+            gross = gross_residuals(outputs, rows.y.T, judged, suspected=state.round < _SUSPECTING)
             problem = problem._replace(ends=jnp.cumsum(rows.weight * ~gross))
 
         def descend(optimiser: Any, inner: Any, network: Network, mask: Any) -> tuple[Network, Any]:

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxsparse.core.batching import any_run
 from jaxsparse.core.losses import Loss
-from jaxsparse.core.outliers import gross_residuals
+from jaxsparse.core.outliers import gross_residuals, is_central
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.models.network import Network, propagate
 from jaxsparse.solvers.network.levenberg_marquardt import Linearisation
@@ -112,7 +112,8 @@ class TableObjective(Objective):
         outputs, targets = (
             part.swapaxes(0, 1).reshape(part.shape[1], -1) for part in (outputs, self.targets)
         )
-        gross = gross_residuals(outputs, targets, self._counted_weight.ravel() > 0, suspected)
+        judged = (self._counted_weight > 0) & is_central(self.inputs.swapaxes(1, 2), network.used_inputs)
+        gross = gross_residuals(outputs, targets, judged.ravel(), suspected)
         return dataclasses.replace(self, weight=self.weight * ~gross.reshape(self.weight.shape))
 
     def thinned(self) -> TableObjective:

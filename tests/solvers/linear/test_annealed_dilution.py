@@ -169,3 +169,11 @@ def test_gates_sum_to_the_budget_even_when_tied(seed, budget, pressure):
     assert gates.sum() == pytest.approx(budget)
     assert gates[0] == 1
     assert ((gates >= 0) & (gates <= 1)).all()
+
+
+def test_rows_of_weight_0_cost_no_digits():
+    X, weight = np.random.default_rng(0).normal(size=(100, 20)).astype(np.float32), np.arange(100) >= 60
+    y = 3 * X[:, 0] - 2 * X[:, 1]
+    X[:60, 0] = -99999
+    run = js.fit(js.AnnealedDilution(2, loss="squared"), (X, y, weight))
+    np.testing.assert_allclose(run.model.coef[:2], [3, -2], rtol=1e-4)
