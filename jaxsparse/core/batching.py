@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsparse.core.pytree import select
@@ -21,10 +22,15 @@ def _any_over_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array
     return _any_run(flags.any(0)), False
 
 
-def any_run(flags: Array) -> Array:
+def in_any_run(flags: Array) -> Array:
     """Whether each flag holds in any run of the enclosing `vmap`s; the result is the same for all of them."""
     found: Array = _any_run(flags)
     return found
+
+
+def any_run(flags: Array) -> Array:
+    """Whether any flag does."""
+    return in_any_run(jnp.any(flags))
 
 
 def when(condition: Array, change: Callable[[T], T], value: T) -> T:

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsparse.core import xla
-from jaxsparse.core.batching import any_run
+from jaxsparse.core.batching import in_any_run
 from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import pytree
 from jaxsparse.core.scaling import Scaling
@@ -38,7 +38,7 @@ class StandardisedMatrix:
         X, _, weight = data
         # Any typical value will do to keep an offset from eating digits: take the median of three rows.
         # They count in some run, since a row of weight 0 may hold anything.
-        rank = jnp.cumsum(any_run(weight > 0), dtype=jnp.int32)
+        rank = jnp.cumsum(in_any_run(weight > 0), dtype=jnp.int32)
         a, b, c = X[jnp.sum(rank <= (jnp.arange(3) * rank[-1] // 4)[:, None], axis=1)]
         origin = jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
         columns = xla.in_blocks(lambda rows: (rows - origin).T, X)
