@@ -19,8 +19,9 @@ _MARGIN_REACH = 1.5
 _TINY = 1e-26
 _NOISE_STEPS, _MOST_LOG_ODDS = 5, 50
 
-SIGNIFICANT_GAIN = 3.0
-"""The rise in the log-likelihood that shows wrong labels. Chance gives it to under 1% of tables."""
+SIGNIFICANT_GAIN = 8.0
+"""The rise in the log-likelihood that shows wrong labels: four standard deviations, which a row or two that
+are merely surprising do not give. Below it, scores stay the log-odds of the probabilities."""
 
 
 class Terms(NamedTuple):
@@ -284,6 +285,7 @@ class NoisyLogistic(ClassLoss):
         information = rise / likelihood * rise / self._mixed(wrong, noise)
         return Terms(-weight * jnp.log(likelihood), -weight * sign * rise / likelihood, weight * information)
 
+    @np.errstate(under="ignore")
     def significant_noise(self, scores: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
         """ε for a fitted model; 0 if that does about as well."""
         right = expit((2 * targets - 1) * scores)

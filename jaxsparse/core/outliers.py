@@ -12,7 +12,7 @@ MOST_ISOLATED = 32
 LARGEST = 2 * MOST_ISOLATED + 1
 """How many of the largest values `fence` reads."""
 
-# A power-law tail opens a gap this wide in about 1% of samples, and a lighter tail in fewer.
+# A power-law tail opens a gap this wide in 1% to 3% of samples, and a lighter tail in fewer.
 _SURPRISE, _LEAST_RATIO = 5.0, 2.0
 _GROSS_DEVIATIONS, _REMOTE_DEVIATIONS = 2.0, 6.0
 

@@ -168,6 +168,13 @@ def test_a_ridge_that_is_given_is_the_one_used():
     np.testing.assert_allclose(model.coef_[:, [1, 4, 6]], expected, rtol=1e-4)
 
 
+def test_without_wrong_labels_the_scores_are_the_log_odds_of_the_probabilities():
+    rows, labels = (part[:250] for part in load_breast_cancer(return_X_y=True))
+    with np.errstate(all="raise"):
+        model = js.SparseLinearClassifier(4).fit(rows, labels)
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], expit(model.decision_function(rows)))
+
+
 def test_a_minority_inside_the_other_class_is_not_given_up():
     rng = np.random.default_rng(0)
     rows = np.c_[rng.poisson(1.5, 2000), rng.normal(size=(2000, 7))]
