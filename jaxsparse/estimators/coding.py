@@ -87,12 +87,8 @@ class Coding:
 
         A column of near-unique texts keeps none, and is then constant.
         """
-        levels, fills, pooled, cells = (
-            list(self.levels),
-            list(self.fills),
-            [False] * len(self.fills),
-            cells.copy() if self._texts else cells,
-        )
+        levels, fills, pooled = list(self.levels), list(self.fills), [False] * len(self.fills)
+        cells = cells.copy() if self._texts else cells
         for index, texts in self._texts.items():
             present = ~np.isnan(cells[:, index])
             codes = cells[present, index].astype(int)

@@ -96,11 +96,8 @@ def refit(
         if unbounded:
             # From saturated scores the first step, which has no value to beat, can end far worse than none.
             lost = (count == 0) & ~(value <= blank)
-            moved, scores, value = (
-                jnp.where(lost, 0, moved),
-                jnp.where(lost, 0, scores),
-                jnp.where(lost, blank, value),
-            )
+            moved, scores = jnp.where(lost, 0, moved), jnp.where(lost, 0, scores)
+            value = jnp.where(lost, blank, value)
         # Close to the minimum rounding hides the fall, and Newton's step is good anyway.
         better = value <= fit.value * (1 + 8 * jnp.finfo(value.dtype).eps)
         fit = Fit(

@@ -53,11 +53,8 @@ class Search(NamedTuple):
         inputs = self._inputs(subset.mask)
         active, weights = self.matrix.gather(inputs), self._packed(subset, inputs)
         scores = weights @ active
-        return (
-            inputs,
-            active,
-            Fit(weights, scores, subset.value, self.objective.on(inputs).at(weights, scores)[1]),
-        )
+        _, strength = self.objective.on(inputs).at(weights, scores)
+        return inputs, active, Fit(weights, scores, subset.value, strength)
 
     def improve(self, subset: Subset, unfitted: Array, wanted: Array) -> tuple[Subset, Array]:
         """A subset with a lower objective, if one is found, and whether it was.

@@ -60,6 +60,7 @@ class MinibatchDilution(NetworkSolver):
         decay: AdamW's weight decay.
         batch: the rows in a batch, drawn by weight.
         capacity: the largest budget that the compiled code serves; by default this one alone.
+        trim: as for `Development`. Each round then passes all rows through the network.
     """
 
     inhibition: bool = static(default=False)
