@@ -41,8 +41,8 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         budget_: the budget given, or chosen.
         cv_results_: the validation curve, as arrays by name; only where the budget was chosen.
         coding_: how text columns and missing cells become numbers, or None.
-        outliers_: the places of the rows whose target was left out as a gross error. It is not saved.
-        far_cells_: (cells, 2), the row and column of each input that trained as the median. Nor is this.
+        outliers_: the places of the rows whose target was left out as a gross error.
+        far_cells_: (cells, 2), the row and column of each input that trained as the median.
         target_name_: the name of `y`, if it was a named series.
         file_columns_: what `fit` was given under that name.
     """

@@ -30,6 +30,8 @@ _ATTRIBUTES = {
     "feature_names": "feature_names_in_",
     "classes": "classes_",
     "label_noise": "label_noise_",
+    "outliers": "outliers_",
+    "far_cells": "far_cells_",
     "target_shape": "target_shape_",
     "input_names": "input_names_",
     "output_names": "output_names_",
