@@ -49,8 +49,9 @@ class Splitting:
         if self.times is not None:
             raise ValueError("times need a count of folds; a splitter makes its own order")
         counts = self._given(len(weight))
+        # Rows of weight 0 are as good as absent, and so is a fold that they leave empty.
         if not len(counts := counts[(counts @ weight > 0).all(1)]):
-            raise ValueError("every fold needs rows to train on and rows to validate on")
+            raise ValueError("no fold has weight both to train on and to validate on")
         return np.asarray(counts)
 
     def inner(self, weight: np.ndarray, key: Array) -> np.ndarray:
@@ -77,6 +78,8 @@ class Splitting:
             raise ValueError(f"folds must be a count, a splitter or (train, validation) pairs, not {pairs!r}")
         index = np.arange(rows if self.rows is None else len(self.rows))
         counts = [[np.bincount(index[part], minlength=len(index)) for part in pair] for pair in pairs]
+        if not np.size(counts) or not np.any(counts, axis=2).all():
+            raise ValueError("every fold needs rows to train on and rows to validate on")
         return np.array(counts, "u2").reshape(-1, 2, len(index))[..., self._wanted]
 
     @property

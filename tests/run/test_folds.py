@@ -72,3 +72,10 @@ def test_with_groups_and_times_a_fold_is_later_and_of_new_groups():
 def test_what_cannot_be_split_is_named(splitting, cause):
     with pytest.raises(ValueError, match=cause):
         splitting.folds(np.ones(4), KEY)
+
+
+def test_a_fold_without_rows_is_refused_and_one_without_weight_is_dropped():
+    weight, full = np.array([1.0, 1, 1, 0]), ([0, 1], [2])
+    with pytest.raises(ValueError, match="every fold needs rows"):
+        Splitting([full, ([0, 1], np.zeros(0, int))]).folds(weight, None)
+    assert Splitting([full, ([0, 1], [3])]).folds(weight, None).tolist() == [[[1, 1, 0, 0], [0, 0, 1, 0]]]
