@@ -61,8 +61,7 @@ def fit(
     labels = (f"Fit {number + 1} of {len(held) + 1}" for number in range(len(held) + 1))
 
     def train(estimator: Any, rows: Any = slice(None)) -> Any:
-        # A single linear fit is over at once, and compiles sooner in one piece.
-        with progress_bar(next(labels), not is_cheap) as progress:
+        with progress_bar(next(labels)) as progress:
             given = {name: part if part is None else part[rows] for name, part in problem.dependence.items()}
             given |= {"progress": progress, "file_columns": problem.columns}
             return estimator.fit(problem.inputs[rows], problem.y[rows], pad_to=len(problem.y), **given)

@@ -108,6 +108,5 @@ def main() -> None:
     """Run the command line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    startup.keep_compiled_code()
     startup.collect_garbage_seldom()
     app(prog_name="jaxsparse")

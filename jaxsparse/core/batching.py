@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsparse.core.arrays import or_on_numpy, xp
 from jaxsparse.core.pytree import select
 
 T = TypeVar("T")
@@ -22,6 +22,7 @@ def _any_over_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array
     return _any_run(flags.any(0)), False
 
 
+@or_on_numpy(lambda flags: flags)
 def in_any_run(flags: Array) -> Array:
     """Whether each flag holds in any run of the enclosing `vmap`s; the result is the same for all of them."""
     found: Array = _any_run(flags)
@@ -30,9 +31,10 @@ def in_any_run(flags: Array) -> Array:
 
 def any_run(flags: Array) -> Array:
     """Whether any flag does."""
-    return in_any_run(jnp.any(flags))
+    return in_any_run(xp.any(flags))
 
 
+@or_on_numpy(lambda condition, change, value: change(value) if condition else value)
 def when(condition: Array, change: Callable[[T], T], value: T) -> T:
     """`change(value)` where `condition` holds, else `value`. It costs nothing if no run needs it."""
     result: T = lax.cond(any_run(condition), lambda v: select(condition, change(v), v), lambda v: v, value)

@@ -3,10 +3,10 @@
 from numbers import Integral
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsparse.core.arrays import xp
 from jaxsparse.core.pytree import is_traced
 
 
@@ -32,7 +32,7 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 
 def budget_fits(budget: Any, most: Any, *, least: Any = 0) -> Array:
     """The checks of `check_budget`, for a traced budget."""
-    return jnp.asarray((budget >= least) & (budget <= most) & (budget % 1 == 0))
+    return xp.asarray((budget >= least) & (budget <= most) & (budget % 1 == 0))
 
 
 def bucket(size: int, smallest: int = 8, steps: int = 2) -> int:

@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy import sparse
 
+from jaxsparse.core.arrays import xp
 from jaxsparse.core.pytree import is_traced
 from jaxsparse.core.scaling import namespace
 
@@ -23,11 +25,21 @@ class Data(NamedTuple):
     weight: Array
 
 
-def as_data(data: Sequence[Any]) -> Data:
-    """`(X, y)` or `(X, y, weight)` as arrays of one float type. Values are checked unless they are traced."""
+def as_data(data: Sequence[Any], keep_sparse: bool = False) -> Data:
+    """`(X, y)` or `(X, y, weight)` as arrays of one float type. Values are checked unless they are traced.
+
+    With `keep_sparse`, `X` may be a SciPy sparse matrix, and stays one.
+    """
     if not isinstance(data, tuple | list) or len(data) not in (2, 3):
         raise TypeError("data must be (X, y) or (X, y, weight)")
-    parts: list[Any] = [part if isinstance(part, jax.Array) else np.asarray(part) for part in data]
+    if sparse.issparse(data[0]) and not keep_sparse:
+        raise ValueError(
+            "X is a sparse matrix, which only AnnealedDilution takes, with one of its own losses"
+        )
+    parts: list[Any] = [
+        sparse.csr_array(data[0]) if sparse.issparse(data[0]) else _array(data[0]),
+        *map(_array, data[1:]),
+    ]
     for name, part in zip(Data._fields, parts, strict=False):
         if not (jnp.issubdtype(part.dtype, jnp.floating) or part.dtype.kind in "biu"):
             raise ValueError(
@@ -36,22 +48,27 @@ def as_data(data: Sequence[Any]) -> Data:
     X = parts[0]
     if X.ndim != 2:
         raise ValueError(f"X must have the shape (rows, inputs), not {X.shape}")
+    rows = X.shape[0]
     if 0 in X.shape:
-        raise ValueError(f"X has no {'rows' if len(X) == 0 else 'columns'}")
+        raise ValueError(f"X has no {'rows' if rows == 0 else 'columns'}")
     dtype = jax.dtypes.canonicalize_dtype(np.float32 if X.dtype == np.float32 else np.float64)
     if len(parts) == 2:
-        parts.append(np.ones(len(X), dtype))
+        parts.append(np.ones(rows, dtype))
     for name, part, axes in (("y", parts[1], (1, 2)), ("weight", parts[2], (1,))):
-        if part.ndim not in axes or len(part) != len(X):
-            raise ValueError(f"X has {len(X)} rows, but {name} has the shape {part.shape}")
+        if part.ndim not in axes or len(part) != rows:
+            raise ValueError(f"X has {rows} rows, but {name} has the shape {part.shape}")
     with np.errstate(over="ignore"):
         checked = Data(*(part if part.dtype == dtype else part.astype(dtype) for part in parts))
     for name, part in zip(Data._fields, checked, strict=True):
-        if not is_traced(part) and not np.isfinite(part).all():
+        if not is_traced(part) and not np.isfinite(part.data if sparse.issparse(part) else part).all():
             raise ValueError(f"{name} holds NaN, infinity or a value too large for {dtype}")
     if not is_traced(checked.weight) and not _weights_count(np.asarray(checked.weight)):
         raise ValueError("weights must not be negative, nor all zero")
     return checked
+
+
+def _array(part: Any) -> Any:
+    return part if isinstance(part, jax.Array) else np.asarray(part)
 
 
 def _weights_count(weight: Any) -> Any:
@@ -61,15 +78,15 @@ def _weights_count(weight: Any) -> Any:
 def is_sound(data: Data) -> Array:
     """The value checks of `as_data`, for traced data."""
     # A sum is finite only if its terms are, and it needs no array of flags.
-    total = (data.X @ jnp.ones_like(data.X[0])).sum() + data.y.sum() + data.weight.sum()
-    return jnp.logical_and(jnp.isfinite(total), _weights_count(data.weight))
+    total = (data.X @ xp.ones(data.X.shape[1], data.X.dtype)).sum() + data.y.sum() + data.weight.sum()
+    return xp.logical_and(xp.isfinite(total), _weights_count(data.weight))
 
 
 def labels_fit(data: Data, classes: int) -> Any:
     """Whether the labels are ±1 or 0/1 (two classes) or 0…classes−1, with at least two classes present."""
-    xp = namespace(data.y, data.weight)
+    where = namespace(data.y, data.weight).where
     counted = data.weight > 0
-    low, high = xp.where(counted, data.y, xp.inf).min(), xp.where(counted, data.y, -xp.inf).max()
+    low, high = where(counted, data.y, np.inf).min(), where(counted, data.y, -np.inf).max()
     if classes == 2:
         return ((low == 0) | (low == -1)) & (high == 1) & ((data.y == low) | (data.y == 1) | ~counted).all()
     return (low >= 0) & (low < high) & (high < classes) & (data.y % 1 == 0).all()

@@ -2,15 +2,14 @@
 
 import abc
 import dataclasses
-import functools
 from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, softmax
 
+from jaxsparse.core.arrays import fori_loop, on_numpy, xp
 from jaxsparse.core.data import Data, check_labels, labels_fit
 from jaxsparse.core.scaling import Scaling, namespace
 
@@ -86,8 +85,13 @@ class Loss(abc.ABC):
     def slopes(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """The first and the second derivative in each score."""
         slope = jax.grad(lambda scores: self.value(scores, targets).sum())
-        first, second = jax.jvp(slope, (scores,), (jnp.ones_like(scores),))
-        return first, jnp.maximum(second, 0)
+        first, second = jax.jvp(slope, (scores,), (xp.ones_like(scores),))
+        return first, xp.maximum(second, 0)
+
+    @property
+    def takes_numpy(self) -> bool:
+        """Whether it can run `on_numpy`. A user's loss is written in JAX."""
+        return type(self).__module__ == __name__
 
     @property
     def coupled(self) -> bool:
@@ -101,8 +105,8 @@ class Loss(abc.ABC):
     def hessian_root(self, scores: Array, targets: Array, k: Array | int) -> tuple[Array, Array]:
         """Column k of a root L of each row's Hessian, and the residual r that makes Σ L·r its slope."""
         slope, curvature = self.slopes(scores, targets)
-        root = jnp.sqrt(jnp.broadcast_to(curvature, scores.shape)[k] + _TINY)
-        return root * (jnp.arange(len(scores)) == k)[:, None], slope[k] / root
+        root = xp.sqrt(xp.broadcast_to(curvature, scores.shape)[k] + _TINY)
+        return root * (xp.arange(len(scores)) == k)[:, None], slope[k] / root
 
     @property
     def n_classes(self) -> int | None:
@@ -129,7 +133,7 @@ class Loss(abc.ABC):
         if self.additive:
             return Scaling.learn(targets.T, weight)
         centre = self.link(targets @ weight / weight.sum())
-        return Scaling(centre, jnp.ones_like(centre))
+        return Scaling(centre, xp.ones_like(centre))
 
     def scaled(self, targets: Array, scaling: Scaling) -> Array:
         """The targets that standardised scores are fitted to."""
@@ -143,13 +147,13 @@ class Squared(Loss):
     additive = quadratic = True
 
     def value(self, scores: Array, targets: Array) -> Array:
-        return jnp.square(scores - targets) / 2
+        return xp.square(scores - targets) / 2
 
     def slopes(self, scores: Array, targets: Array) -> tuple[Array, Array]:
-        return scores - targets, jnp.ones_like(scores[:1])
+        return scores - targets, xp.ones_like(scores[:1])
 
     def metric(self, scores: Array, targets: Array, weight: Array) -> Array:
-        return jnp.square(scores - targets).mean(0)
+        return xp.square(scores - targets).mean(0)
 
 
 class ClassLoss(Loss):
@@ -177,7 +181,7 @@ class ClassLoss(Loss):
 
     def brier(self, scores: Array, targets: Array) -> Array:
         """(rows,): the squared error of the probabilities."""
-        return jnp.square(self.mean(scores) - targets).sum(0)
+        return xp.square(self.mean(scores) - targets).sum(0)
 
     def check(self, data: Data) -> None:
         check_labels(data, self.classes)
@@ -189,7 +193,7 @@ class ClassLoss(Loss):
         return () if self.classes == 2 else (self.classes,)
 
     def targets(self, y: Array) -> Array:
-        member = (y > 0)[None] if self.classes == 2 else y == jnp.arange(self.classes, dtype=y.dtype)[:, None]
+        member = (y > 0)[None] if self.classes == 2 else y == xp.arange(self.classes, dtype=y.dtype)[:, None]
         return member.astype(y.dtype)
 
     def scaling(self, targets: Array, weight: Array) -> Scaling:
@@ -209,13 +213,13 @@ class Margin(ClassLoss):
 
     def slopes(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         shortfall, lost = self._shortfall(scores, targets)
-        trust = jnp.where(shortfall > 0, 1 - lost, 0)
+        trust = xp.where(shortfall > 0, 1 - lost, 0)
         return (1 - 2 * targets) * shortfall * trust, trust
 
     def _shortfall(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """How far each row falls short of its margin, and the share of the greatest loss that this costs."""
-        shortfall = jnp.maximum(1 - (2 * targets - 1) * scores, 0)
-        return shortfall, -jnp.expm1(-((shortfall / _MARGIN_REACH) ** 2))
+        shortfall = xp.maximum(1 - (2 * targets - 1) * scores, 0)
+        return shortfall, -xp.expm1(-((shortfall / _MARGIN_REACH) ** 2))
 
 
 class Logistic(ClassLoss):
@@ -225,8 +229,8 @@ class Logistic(ClassLoss):
 
     def value(self, scores: Array, targets: Array) -> Array:
         if self.coupled:
-            return -(targets * jax.nn.log_softmax(scores, axis=0)).sum(0, keepdims=True)
-        return jnp.logaddexp(-targets * scores, (1 - targets) * scores)
+            return -(targets * _log_softmax(scores)).sum(0, keepdims=True)
+        return xp.logaddexp(-targets * scores, (1 - targets) * scores)
 
     def slopes(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         probability = self.mean(scores)
@@ -246,8 +250,8 @@ class Logistic(ClassLoss):
         if not self.coupled:
             return super().hessian_root(scores, targets, k)
         probability = self.mean(scores)
-        root = jnp.sqrt(probability[k] + _TINY)
-        return root * ((jnp.arange(len(scores)) == k)[:, None] - probability), -targets[k] / root
+        root = xp.sqrt(probability[k] + _TINY)
+        return root * ((xp.arange(len(scores)) == k)[:, None] - probability), -targets[k] / root
 
 
 class NoisyLogistic(ClassLoss):
@@ -267,51 +271,51 @@ class NoisyLogistic(ClassLoss):
             raise ValueError(f"a chance of wrong labels is learnt for two classes, not {self.classes}")
 
     def value(self, scores: Array, targets: Array) -> Array:
-        return self.terms(scores, targets, jnp.ones_like(scores[0])).value
+        return self.terms(scores, targets, xp.ones_like(scores[0])).value
 
     def metric(self, scores: Array, targets: Array, weight: Array) -> Array:
-        right = jax.nn.sigmoid((2 * targets - 1) * scores)
-        return -jnp.log(self._mixed(right, self._noise(right, weight))[0])
+        right = self.mean((2 * targets - 1) * scores)
+        return -xp.log(self._mixed(right, self._noise(right, weight))[0])
 
     def terms(self, scores: Array, targets: Array, weight: Array) -> Terms:
         sign = 2 * targets - 1
         # One exponential gives both probabilities, each with all its digits.
-        odds = jnp.exp(jnp.minimum(-sign * scores, _MOST_LOG_ODDS))
+        odds = xp.exp(xp.minimum(-sign * scores, _MOST_LOG_ODDS))
         right = 1 / (1 + odds)
         wrong = odds * right
         noise = self._noise(right, weight)
         likelihood, rise = self._mixed(right, noise), (1 - 2 * noise) * right * wrong
         # Fisher's information stands in for the curvature, which is negative far on the wrong side.
         information = rise / likelihood * rise / self._mixed(wrong, noise)
-        return Terms(-weight * jnp.log(likelihood), -weight * sign * rise / likelihood, weight * information)
+        return Terms(-weight * xp.log(likelihood), -weight * sign * rise / likelihood, weight * information)
 
-    @np.errstate(under="ignore")
+    @on_numpy()
     def significant_noise(self, scores: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
         """ε for a fitted model; 0 if that does about as well."""
         right = expit((2 * targets - 1) * scores)
-        noise = self._noise(right, weight)
+        noise = self._noise(right, weight, 4 * _NOISE_STEPS)
         gain = np.sum(weight * np.log(self._mixed(right, noise) / self._mixed(right, 0)))
         return float(noise) if gain > SIGNIFICANT_GAIN else 0.0
 
     def _mixed(self, probability: Any, noise: Any) -> Any:
         return noise + (1 - 2 * noise) * probability + _TINY
 
-    def _noise(self, right: Any, weight: Any) -> Any:
+    def _noise(self, right: Any, weight: Any, steps: int = _NOISE_STEPS) -> Any:
         """ε times the likelihood's slope is concave, so Newton's method from above finds its last root."""
-        xp = namespace(right, weight)
 
         def improve(_: Any, noise: Any) -> Any:
             ratio = (1 - 2 * right) / self._mixed(right, noise)
             slope, bend = (weight * ratio).sum(), (weight * noise * ratio * ratio).sum()
             return xp.where(slope < 0, noise * bend / (bend - xp.minimum(slope, -_TINY)), noise)
 
-        noise = xp.asarray(self.most, right.dtype)
-        if xp is np:
-            return functools.reduce(lambda noise, _: improve(_, noise), range(4 * _NOISE_STEPS), noise)
-        return jax.lax.fori_loop(0, _NOISE_STEPS, improve, noise)
+        return fori_loop(steps, improve, xp.asarray(self.most, right.dtype))
 
 
 _NAMED: dict[str, type[Loss]] = {"margin": Margin, "logistic": Logistic, "squared": Squared}
+
+
+def _log_softmax(scores: Array) -> Array:
+    return jax.nn.log_softmax(scores, axis=0) if namespace(scores) is not np else log_softmax(scores, axis=0)  # type: ignore[no-any-return]
 
 
 def as_loss(loss: str | Loss, classes: int = 2) -> Loss:
@@ -325,4 +329,4 @@ def as_loss(loss: str | Loss, classes: int = 2) -> Loss:
 
 def winners(scores: Array) -> Array:
     """(rows,): the class that each row's scores favour."""
-    return (scores[0] > 0).astype(jnp.int32) if len(scores) == 1 else scores.argmax(0)
+    return (scores[0] > 0).astype(xp.int32) if len(scores) == 1 else scores.argmax(0)

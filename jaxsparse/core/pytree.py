@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsparse.core.arrays import is_numpy
+
 T = TypeVar("T")
 
 
@@ -46,6 +48,8 @@ def pytree(cls: type[T]) -> type[T]:
 
 def select(condition: Array, chosen: T, other: T) -> T:
     """`where` over two pytrees. A leaf that both share stays shared, so `vmap` does not copy it."""
+    if is_numpy():
+        return chosen if condition else other
     picked: T = jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, other)
     return picked
 

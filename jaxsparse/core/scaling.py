@@ -7,12 +7,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsparse.core import arrays
 from jaxsparse.core.pytree import pytree
 
 
-def namespace(*arrays: Any) -> Any:
+def namespace(*values: Any) -> Any:
     """NumPy if every array is NumPy's, so that host float64 stays float64; otherwise `jax.numpy`."""
-    return np if all(isinstance(array, np.ndarray | np.generic) for array in arrays) else jnp
+    return np if all(isinstance(array, np.ndarray | np.generic) for array in values) else jnp
 
 
 def take(array: Any, index: Any, axis: int = -1, blank: Any = 0) -> Any:
@@ -31,7 +32,7 @@ class Scaling:
 
     @classmethod
     def identity(cls, width: int, dtype: Any) -> Scaling:
-        return cls(jnp.zeros(width, dtype), jnp.ones(width, dtype))
+        return cls(arrays.xp.zeros(width, dtype), arrays.xp.ones(width, dtype))
 
     @classmethod
     def learn(cls, columns: Any, weight: Any) -> Scaling:

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxsparse.core import xla
+from jaxsparse.core.arrays import scattered, top_k, xp
 
 _LOWEST, _HIGHEST = np.int32(-1), np.int32(2**31 - 1)
 
@@ -18,7 +19,9 @@ def top_mask(scores: Array, count: ArrayLike, most: int | None = None) -> Array:
 
     `most` is a bound on a traced count, which saves sorting all the scores.
     """
-    _, order = lax.top_k(scores, min(most or scores.shape[-1], scores.shape[-1]))
+    _, order = top_k(scores, min(most or scores.shape[-1], scores.shape[-1]))
+    if scores.ndim == 1:
+        return scattered(xp.zeros(len(scores), bool), order, xp.arange(len(order)) < count)
     kept = jnp.broadcast_to(jnp.arange(order.shape[-1]) < count, order.shape)
     return jnp.put_along_axis(jnp.zeros(scores.shape, bool), order, kept, axis=-1, inplace=False)
 

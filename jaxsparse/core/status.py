@@ -3,7 +3,7 @@
 import enum
 from typing import Any
 
-import jax.numpy as jnp
+from jaxsparse.core.arrays import xp
 
 
 class Status(enum.IntEnum):
@@ -30,18 +30,18 @@ class Status(enum.IntEnum):
     @staticmethod
     def ended(code: Any) -> Any:
         """The code of a run that takes no more steps."""
-        return jnp.where(code == Status.RUNNING, Status.MAX_ITERATIONS, code).astype(jnp.int32)
+        return xp.where(code == Status.RUNNING, Status.MAX_ITERATIONS, code).astype(xp.int32)
 
     @staticmethod
     def reopened(code: Any) -> Any:
         """The code of a finished run that is to go on; one that failed stays so."""
-        return jnp.where(Status.usable(code), Status.RUNNING, code).astype(jnp.int32)
+        return xp.where(Status.usable(code), Status.RUNNING, code).astype(xp.int32)
 
     @staticmethod
     def first(budget_fits: Any, data_fits: Any = True) -> Any:
         """The code that a run starts with."""
-        code = jnp.where(budget_fits, Status.RUNNING, Status.BAD_BUDGET)
-        return jnp.where(data_fits, code, Status.BAD_DATA).astype(jnp.int32)
+        code = xp.where(budget_fits, Status.RUNNING, Status.BAD_BUDGET)
+        return xp.where(data_fits, code, Status.BAD_DATA).astype(xp.int32)
 
     @property
     def message(self) -> str:

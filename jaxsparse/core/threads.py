@@ -55,10 +55,11 @@ def side_by_side(
     XLA runs the small operations of a training loop on one core, so on a CPU each core takes an item.
     """
     x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device  # type: ignore[attr-defined]
+    mesh = jax.sharding.get_mesh()
     workers = workers or (cores() if jax.default_backend() == "cpu" else 1)
 
     def in_context(item: T) -> U:
-        with jax.enable_x64(x64), jax.default_device(device):
+        with jax.enable_x64(x64), jax.default_device(device), jax.set_mesh(None if mesh.empty else mesh):
             return work(item)
 
     with one_blas_thread(), contextlib.ExitStack() as stack:

@@ -5,17 +5,25 @@ cores of an AMD EPYC; it is good to about 0.05. `python -m experiments.benchmark
 Delete any that gains nothing on the versions that we support.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax._src import config as jax_config
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
+from jaxlib import lapack, utils
 
+from jaxsparse.core.arrays import or_on_numpy
 from jaxsparse.core.scaling import namespace
 
 P = ParamSpec("P")
@@ -25,6 +33,8 @@ _MANY_COLUMNS = 128
 _LARGE_SUM, _SLICES = 2**17, 8
 _BLOCK_CELLS, _FEWEST_IN_BLOCK = 2**17, 64
 _VECTOR = 16
+_FATAL = 3
+_loading = threading.Lock()
 
 # XLA refuses an option that it has dropped, so each is given only to versions known to have it.
 _OPTIONS_BEFORE: dict[tuple[int, int], dict[str, Any]] = {
@@ -39,10 +49,49 @@ COMPILER_OPTIONS = {
     if jax.__version_info__ < version
     for name, value in options.items()
 }
+# Gain: 3.8 / 2.0 on compiling a network fit, which then runs four times as long.
+_QUICK_OPTIONS = {
+    "xla_backend_optimization_level": 0,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
 
 # Names load lazily, so this module may itself be imported under a transformation.
 with jax.core.eval_context():
     _UNTRANSFORMED = get_opaque_trace_state()
+
+
+def options(optimised: bool) -> dict[str, Any]:
+    return COMPILER_OPTIONS if optimised else COMPILER_OPTIONS | _QUICK_OPTIONS
+
+
+def is_transformed() -> bool:
+    """Whether this runs under `jit`, `vmap`, `grad` or the like."""
+    return bool(get_opaque_trace_state() != _UNTRANSFORMED)
+
+
+def default_device() -> Any:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
+def outside_jax_cache() -> AbstractContextManager[Any]:
+    """In this thread, write nothing to JAX's own cache of compiled code: it never mends a damaged entry."""
+    return jax_config.persistent_cache_min_compile_time_secs(math.inf)  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """Around the loading of serialised code."""
+    # Compiling sets LAPACK's kernels up, and loading does not: jax 0.10.1 then crashes.
+    lapack.prepare_lapack_call("potrf_ffi", np.dtype(np.float32))
+    # XLA logs an error at each load: it takes LLVM's tuning flags for features that the processor lacks.
+    with _loading:
+        utils.absl_set_min_log_level(_FATAL)
+        try:
+            yield
+        finally:
+            utils.absl_set_min_log_level(int(os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1")))
 
 
 def jit(function: Callable[P, T], **options: Any) -> Callable[P, T]:
@@ -52,8 +101,7 @@ def jit(function: Callable[P, T], **options: Any) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> T:
-        transformed = get_opaque_trace_state() != _UNTRANSFORMED
-        return (nested if transformed else outermost)(*arguments, **keywords)
+        return (nested if is_transformed() else outermost)(*arguments, **keywords)
 
     return call
 
@@ -86,6 +134,7 @@ def computed_once(function: Callable[..., T]) -> Callable[..., T]:
     return _not_inlined(function)
 
 
+@or_on_numpy(lambda arrays: arrays)
 def stored(arrays: T) -> T:
     """Keep these arrays in memory, in this layout, and do not fuse them into what reads them.
 
@@ -187,6 +236,7 @@ def sum_of(term: Callable[[Array], Array], values: Array) -> Array:
     return (term(values[:rows]) + folded).sum() + term(values[_SLICES * rows :]).sum()
 
 
+@or_on_numpy(lambda function, table: np.ascontiguousarray(function(table)))
 def in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
     """`function(table)`, which turns each row into an entry of its result's last axis, a few rows at a time.
 

@@ -20,7 +20,7 @@ from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.coding import Coding
 from jaxsparse.estimators.frames import NUMERIC_KINDS, as_pandas, framed
 from jaxsparse.estimators.intake import Rows, counted_rows
-from jaxsparse.estimators.preparation import dense, key_of, row_slices
+from jaxsparse.estimators.preparation import canonical, check_cells, key_of, row_slices
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.table import Table
 from jaxsparse.run.checkpoints import Checkpoint
@@ -81,8 +81,11 @@ class SparseEstimator(BaseEstimator, abc.ABC):
 
     def _training_scores(self, table: Table) -> np.ndarray:
         """(outputs, rows)."""
-        parts = [self._model_scores(dense(table.X[rows])) for rows in row_slices(table.X, 2**22)]
-        return np.concatenate(parts).reshape(len(table.y), -1).T
+        return self._checked_scores(table.X).reshape(len(table.y), -1).T
+
+    def _keeps_sparse(self, X: Any) -> bool:
+        """Whether this table trains without being made dense."""
+        return False
 
     def _padded_width(self, inputs: int) -> int:
         return inputs
@@ -96,7 +99,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         *,
         groups: Any = None,
         times: Any = None,
-        progress: Progress | None = None,
+        progress: Progress | bool | None = True,
         file_columns: Sequence[str] | None = None,
         pad_to: int = 0,
     ) -> Self:
@@ -108,16 +111,18 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             sample_weight: how much each row counts. Their unit does not matter, and 0 leaves a row out.
             groups: a label for each row. A count of folds keeps each group together; a splitter gets them.
             times: a time for each row. Each of a count of folds then validates on later rows.
-            progress: called with (done, total) during each stage of training.
+            progress: whether a long fit shows a bar on a terminal or in a notebook; or a function of
+                (done, total), which is called during each stage of training.
             file_columns: all the columns of the file that the table came from. `jaxsparse predict` needs them
                 to read such a file without a header.
             pad_to: the rows of a table that this is part of, so that fits on its parts share compiled code.
         """
-        table, key = self._table(X, y, sample_weight, groups, times, pad_to), key_of(self.random_state)
-        procedure = self._made_precise(self._procedure(table))
-        model, budget = self._trained(procedure, key, progress)
-        if (finer := self._made_precise(procedure, model)) is not procedure:
-            model, budget = self._trained(finer, key, progress)
+        with progress_bar("Fitting", progress) as report:
+            table = self._table(X, y, sample_weight, groups, times, pad_to)
+            procedure, key = self._made_precise(self._procedure(table)), key_of(self.random_state)
+            model, budget = self._trained(procedure, key, report)
+            if (finer := self._made_precise(procedure, model)) is not procedure:
+                model, budget = self._trained(finer, key, report)
         self.model_, self.budget_ = model, budget
         self.file_columns_ = None if file_columns is None else list(file_columns)
         self._after_fit(table)
@@ -225,6 +230,8 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         X, y, weight, counted = counted_rows(as_pandas(X), as_pandas(y), sample_weight)
         self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
         X, y, coding = self._checked(X, y, weight)
+        if not (is_sparse := self._keeps_sparse(X)):
+            check_cells(X)
         weight = np.ones(len(y)) if weight is None else weight
         y = self._targets(y, weight)
         rows = Rows.of(X, y, weight, coding, self.loss == "auto", regression)
@@ -241,9 +248,10 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             repeats.first,
             levels,
             Splitting(cv, *given, labels, groups, times, repeats.copies, counted),
-            np.float64 if _has_float64() and self._wants_float64(rows.X) else np.float32,
-            self._padded_width(rows.X.shape[1]),
+            np.float64 if is_sparse or (_has_float64() and self._wants_float64(rows.X)) else np.float32,
+            rows.X.shape[1] if is_sparse else self._padded_width(rows.X.shape[1]),
             max(len(y), pad_to),
+            is_sparse,
         )
         self.outliers_ = table.places[rows.weight == 0]
         self.far_cells_ = np.column_stack([table.places[rows.far[:, 0]], rows.far[:, 1]])
@@ -254,15 +262,15 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         regression, is_frame = is_regressor(self), isinstance(X, pd.DataFrame)
         checks = {**_ARRAYS, "multi_output": regression, "y_numeric": regression, "ensure_min_samples": 2}
         self.columns_, coding = [str(name) for name in X.columns] if is_frame else None, None
-        if self.missing == "median" or (
-            is_frame and any(kind.kind not in NUMERIC_KINDS for kind in X.dtypes)
-        ):
+        fills = self.missing == "median" and not (self._keeps_sparse(X) and np.isfinite(X.sum()))
+        if fills or (is_frame and any(kind.kind not in NUMERIC_KINDS for kind in X.dtypes)):
             validate_data(self, X, y, skip_check_array=True)
             frame = X if is_frame else framed(X)
             coding = Coding.learn(frame, weight, fill=self.missing == "median")
             X, y = check_X_y(coding.cells(frame), y, estimator=self, ensure_all_finite=False, **checks)
         else:
             X, y = validate_data(self, X, y, **checks)
+            X = canonical(X) if sparse.issparse(X) else X
         if sparse.issparse(y):
             raise ValueError("y is a sparse matrix; pass a dense array")
         return X, y, coding
@@ -277,6 +285,12 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     def _model_scores(self, X: np.ndarray) -> np.ndarray:
         """The model's output on dense rows. It must not be finite if a cell that it uses is not."""
         return self.model_(X) if np.isfinite(X).all() else np.full(len(X), np.nan)
+
+    def _checked_scores(self, X: Any) -> np.ndarray:
+        """The model's output on finite rows, dense or sparse."""
+        if not sparse.issparse(X):
+            return self._model_scores(X)
+        return np.concatenate([self._model_scores(X[rows].toarray()) for rows in row_slices(X, 2**22)])
 
     def _scores(self, X: Any) -> np.ndarray:
         # scikit-learn's checks cost more than the model, so a plain array meets them only on a fault.
@@ -293,10 +307,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             frame = X if isinstance(X, pd.DataFrame) and self.columns_ else framed(X, self.coding_.columns)
             return self._model_scores(self.coding_.encode(frame, needed=self.used_columns_))
         self._check_column_order(X)
-        X = validate_data(self, X, reset=False, **_ARRAYS)
-        if sparse.issparse(X):
-            return np.concatenate([self._model_scores(X[rows].toarray()) for rows in row_slices(X, 2**22)])
-        return self._model_scores(X)
+        return self._checked_scores(validate_data(self, X, reset=False, **_ARRAYS))
 
 
 def _has_float64() -> bool:

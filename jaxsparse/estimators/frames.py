@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from jaxsparse.estimators.preparation import check_cells
+
 NUMERIC_KINDS = "biuf"
 
 
@@ -23,6 +25,8 @@ def as_pandas(X: Any) -> Any:
 
 def framed(X: Any, columns: Any = None) -> pd.DataFrame:
     """An array or a sparse matrix as a frame."""
+    if sparse.issparse(X):
+        check_cells(X)
     cells = X.toarray() if sparse.issparse(X) else np.asarray(X)
     if cells.ndim != 2 or (columns is not None and cells.shape[1] != len(columns)):
         wanted = "inputs" if columns is None else len(columns)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxsparse.core.outliers import fence_of
+from jaxsparse.core.outliers import LARGEST, MOST_ISOLATED, fence, fence_of
 from jaxsparse.estimators.preparation import dense, robust_scaling, sampled
 
 # Of a normal column, in standard deviations.
@@ -49,11 +49,25 @@ def _without_isolated(columns: np.ndarray, distinct: np.ndarray) -> np.ndarray:
 
 def _reaching_far(X: Any, distinct: np.ndarray) -> list[np.ndarray]:
     """In batches, the columns that could hold an isolated cell. Most tables have few."""
-    scaling = robust_scaling(sampled(X, distinct))[0]
-    ends = np.stack([dense(end).ravel() if sparse.issparse(X) else end for end in (X.min(0), X.max(0))])
+    if sparse.issparse(X):
+        return _batches(X, _reaching_far_from_zero(X[distinct].tocsc()))
+    scaling, ends = robust_scaling(sampled(X, distinct))[0], np.stack([X.min(0), X.max(0)])
     # An isolated cell lies well past the largest of as many normal ones.
     near = 1.5 * np.sqrt(2 * np.log(len(distinct))) / _MEDIAN_DEVIATION
     return _batches(X, np.flatnonzero(np.abs(scaling.apply(ends)).max(0) > near))
+
+
+def _reaching_far_from_zero(X: Any) -> np.ndarray:
+    """Where most of a CSC array's column is 0, that is its median, and its non-zeros tell."""
+    counts = np.diff(X.indptr)
+    # With fewer non-zeros, the tail that a cell would stand out from reaches down to 0.
+    columns = np.flatnonzero(counts > min(X.shape[0] ** 0.5, MOST_ISOLATED))
+    largest = np.zeros((len(columns), LARGEST))
+    for row, column in zip(largest, columns, strict=True):
+        sizes = np.sort(np.abs(X.data[X.indptr[column] : X.indptr[column + 1]]))[::-1][:LARGEST]
+        row[: len(sizes)] = sizes
+    reaching = columns[fence(largest, X.shape[0]) < largest[:, 0]]
+    return np.union1d(reaching, np.flatnonzero(2 * counts >= X.shape[0]))
 
 
 def _batches(X: Any, columns: np.ndarray) -> list[np.ndarray]:
@@ -63,8 +77,12 @@ def _batches(X: Any, columns: np.ndarray) -> list[np.ndarray]:
 
 def _explained(X: Any, far: np.ndarray, distinct: np.ndarray) -> np.ndarray:
     """Those of the rows with a far target that an input sets apart too, such as a rare category."""
-    explained = np.zeros(len(far), bool)
-    for columns in _batches(X, np.arange(X.shape[1])):
+    explained, telling = np.zeros(len(far), bool), np.arange(X.shape[1])
+    if sparse.issparse(X):
+        # A 0 sets no row apart in a column that is mostly 0.
+        common = 2 * np.bincount(X[distinct].indices, minlength=len(telling)) >= len(distinct)
+        telling = np.union1d(X[far].indices, telling[common])
+    for columns in _batches(X, telling):
         cells = dense(X[:, columns]).astype(float)
         squares = np.square(cells - cells[distinct].mean(0))
         explained |= (3 * len(far) * squares[far] > squares[distinct].sum(0)).any(1)

@@ -12,7 +12,6 @@ from sklearn.utils.validation import _check_sample_weight, _num_samples
 
 from jaxsparse.estimators.coding import Cells, Coding
 from jaxsparse.estimators.gross_errors import cleaned
-from jaxsparse.estimators.preparation import MOST_CELLS
 from jaxsparse.estimators.repeats import Repeats
 
 
@@ -55,10 +54,6 @@ class Rows:
         cls, X: Any, y: np.ndarray, weight: np.ndarray, coding: Coding | None, clean: bool, regression: bool
     ) -> Rows:
         """`X` is checked numbers, or the cells of `coding`. `clean` says whether to look for gross errors."""
-        if X.shape[0] * X.shape[1] > MOST_CELLS:
-            raise ValueError(
-                f"X has {X.shape[0]} x {X.shape[1]} cells; training is dense and takes at most {MOST_CELLS}"
-            )
         repeats, cells, far = Repeats.of(X, y, weight), None, np.zeros((0, 2), int)
         if coding is not None:
             coding, cells = coding.pooling(X, repeats.observations)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,6 +17,7 @@ from jaxsparse.estimators.targets import Classifier, Regressor, check_loss
 
 # Larger tables are bound by memory traffic, which float32 halves.
 _MOST_FLOAT64_CELLS = 2**17
+_MOST_DENSIFIED_CELLS = 2**22
 
 
 class _SparseLinear(SelectorMixin, SparseEstimator):
@@ -49,10 +51,11 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
     def _wants_float64(self, X: Any) -> bool:
         return bool(X.shape[0] * X.shape[1] <= _MOST_FLOAT64_CELLS)
 
+    def _keeps_sparse(self, X: Any) -> bool:
+        # Below this, the dense table takes about as much memory, and has the quicker products.
+        return bool(sparse.issparse(X) and X.shape[0] * X.shape[1] > max(_MOST_DENSIFIED_CELLS, 8 * X.nnz))
+
     def _padded_width(self, inputs: int) -> int:
-        # Groups are part of the compiled code, so padding would save nothing.
-        if self._input_groups() is not None:
-            return inputs
         width = bucket(inputs, smallest=32, steps=8)
         # Rows that lie a power of two apart evict each other from the cache.
         return width + 16 * (width % 128 == 0)
@@ -60,6 +63,8 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
     def _model_scores(self, X: np.ndarray) -> np.ndarray:
         # The product carries NaN and infinity through by itself.
         return self.model_(X)  # type: ignore[no-any-return]
+
+    _checked_scores = _model_scores
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

@@ -1,20 +1,22 @@
 """How the linear estimators fit: `AnnealedDilution`, on a shortlist of the inputs where a path is long."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy import sparse
 
-from jaxsparse.core import xla
+from jaxsparse.core.arrays import exact_arithmetic, scattered, top_k, xp
 from jaxsparse.core.budget import check_budget
 from jaxsparse.core.data import Data
+from jaxsparse.core.programs import Program
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.estimators.equivalent_rows import gram_equivalent_rows
+from jaxsparse.estimators.preparation import padded
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.table import Prepared, Table
 from jaxsparse.estimators.traits import has_fine_direction, has_fine_pair, traits_of
@@ -37,14 +39,18 @@ class LinearProcedure(TableProcedure):
 
     def __init__(self, table: Table, ridge: float | None, groups: np.ndarray | None, keep: list[int]) -> None:
         super().__init__(table)
-        self._settings: dict[str, Any] = {"ridge": ridge, "groups": groups, "keep": keep}
-        labels = np.arange(table.X.shape[1]) if groups is None else groups
-        self._forced = len(np.unique(labels[keep]))
-        self._most = len(labels) if groups is None else len(np.unique(labels))
+        inputs = table.X.shape[1]
+        labels = np.arange(inputs) if groups is None else np.unique(groups, return_inverse=True)[1]
+        self._forced, self._most = len(np.unique(labels[keep])), int(labels.max()) + 1
+        self._settings: dict[str, Any] = {
+            "ridge": ridge,
+            "groups": None if groups is None else np.r_[labels, self._most + np.arange(table.width - inputs)],
+            "keep": np.isin(np.arange(table.width), keep),
+        }
 
     def solver(self, budget: int) -> AnnealedDilution:
         # A small table takes no time at any capacity, so all its budgets share a compilation.
-        small = self.table.whole.data.X.size <= _SMALL_CELLS and budget <= _SMALL_CAPACITY
+        small = math.prod(self.table.whole.data.X.shape) <= _SMALL_CELLS and budget <= _SMALL_CAPACITY
         return AnnealedDilution(
             budget,
             self.table.loss,
@@ -73,15 +79,16 @@ class LinearProcedure(TableProcedure):
         solver = self.solver(path[0])
         if not self._is_shortlisted(path):
             return solver, None
-        size = _shortlist_size(solver, self.table.whole.data)
-        columns = np.asarray(_shortlist(self._informed(solver, prepared.data), prepared.data, size))
-        return replace(solver, keep=range(self._forced), allowed=None), columns
+        size, data = _shortlist_size(solver, self.table.whole.data), prepared.data
+        informed = self._informed(replace(solver, budget=np.int32(path[0])), data)
+        columns = np.asarray(_shortlist.starting_at(solver.first_tier(data), informed, data, size=size))
+        return replace(solver, keep=np.arange(size) < self._forced, allowed=None), columns
 
     def descend(
         self, solver: Any, data: Data, key: Array, path: list[int], stop: int, progress: Progress | None
     ) -> Run:
-        is_narrow = data.X.shape[1] + data.y[0].size < min(
-            len(data.X) // 2, 3 * _shortlist_size(solver, data)
+        is_narrow = not sparse.issparse(data.X) and data.X.shape[1] + data.y[0].size < min(
+            len(data.y) // 2, 3 * _shortlist_size(solver, data)
         )
         solver = self._informed(solver, data)
         if len(path) > 1 and self.table.loss.quadratic and is_narrow:
@@ -107,7 +114,8 @@ class LinearProcedure(TableProcedure):
     def _traits(self, data: Data) -> Traits:
         # To a class, a far cell says no more than a near one. To a number it is the best evidence there is.
         clipped, own_ridge = bool(self.table.loss.n_classes), self._settings["ridge"] is not None
-        return traits_of(data, self.table.levels, clipped, own_ridge)
+        levels = None if self.table.levels is None else padded(self.table.levels, self.table.width)
+        return traits_of(data, levels, clipped, own_ridge)
 
     def _informed(self, solver: AnnealedDilution, data: Data) -> AnnealedDilution:
         return replace(
@@ -121,18 +129,17 @@ class LinearProcedure(TableProcedure):
 
 
 def _shortlist_size(solver: AnnealedDilution, data: Data) -> int:
-    return solver.max_budget * min(max(_SHORTLIST_CELLS // (len(data.X) * solver.max_budget), 4), 8)
+    return solver.max_budget * min(max(_SHORTLIST_CELLS // (len(data.y) * solver.max_budget), 4), 8)
 
 
-@functools.partial(xla.jit, static_argnames="size")
-def _shortlist(solver: AnnealedDilution, data: Data, size: int) -> Array:
+@Program
+def _shortlist(solver: AnnealedDilution, data: Data, *, size: int) -> Array:
     """The forced inputs, those that are strong alone, the closest pairs, then those that annealing likes."""
-    with jax.default_matmul_precision("highest"):
+    with exact_arithmetic():
         alone, annealed = solver.screening_scores(data)
-    rank = annealed.at[jax.lax.top_k(alone, size // 4)[1]].set(jnp.finfo(alone.dtype).max)
+    highest = xp.finfo(alone.dtype).max
+    rank = scattered(annealed, top_k(alone, size // 4)[1], highest)
     if solver.traits:
         pairs = solver.traits.pairs[: size // 16]
-        paired = jnp.where(pairs[:, :1] == pairs[:, 1:], len(rank), pairs)
-        rank = rank.at[paired].set(jnp.finfo(alone.dtype).max, mode="drop")
-    forced = np.isin(np.arange(data.X.shape[1]), solver.keep)
-    return jax.lax.top_k(jnp.where(forced, jnp.inf, jnp.where(solver.allowed, rank, -1)), size)[1]
+        rank = scattered(rank, xp.where(pairs[:, :1] == pairs[:, 1:], len(rank), pairs), highest)
+    return top_k(xp.where(solver.keep, xp.inf, xp.where(solver.allowed, rank, -1)), size)[1]

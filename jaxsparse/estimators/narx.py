@@ -23,7 +23,7 @@ from jaxsparse.estimators.restarts import RestartSearch
 from jaxsparse.models.lags import Lags
 from jaxsparse.models.narx import NARX
 from jaxsparse.run.folds import Splitting, blocks, stretches
-from jaxsparse.run.progress import Progress, part_of
+from jaxsparse.run.progress import Progress, part_of, progress_bar
 from jaxsparse.run.validation import Validation, budget_stages, ladder
 from jaxsparse.solvers.dynamic.free_run_development import FreeRunDevelopment
 from jaxsparse.solvers.dynamic.windows import Signals
@@ -105,7 +105,7 @@ class SparseNARX(BaseEstimator):
         y: Any,
         sample_weight: Any = None,
         *,
-        progress: Progress | None = None,
+        progress: Progress | bool | None = True,
         file_columns: Sequence[str] | None = None,
         pad_to: int = 0,
     ) -> Self:
@@ -116,7 +116,8 @@ class SparseNARX(BaseEstimator):
             y: the outputs.
             sample_weight: how much each sample's error counts; (T,), or a list like `y`. Samples of weight 0
                 are a gap, unless gaps would then come more often than every 100 samples.
-            progress: called with (done, total).
+            progress: whether a long fit shows a bar on a terminal or in a notebook; or a function of
+                (done, total).
             file_columns: all the columns of the file that the signals came from. `jaxsparse simulate` needs
                 them to read such a file without a header.
             pad_to: the samples of a record that this is part of, so that fits on both share compiled code.
@@ -136,7 +137,7 @@ class SparseNARX(BaseEstimator):
         if self.output_lags is not None and self.input_lags is not None and len(raw.rows(lags.max_lag)):
             # Nothing was learnt yet, so the stretches can leave out the samples that only start a run.
             stretch = self._held_out(raw, lags.max_lag)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), progress_bar("Fitting", progress) as report:
             solver, signals, arx = self._solver(data, weight, lags)
             (budgets,) = budget_stages(
                 self.budget,
@@ -155,10 +156,10 @@ class SparseNARX(BaseEstimator):
                 budgets[::-1],
                 self.n_init or (12 if len(data.rows(lags.max_lag)) * data.y.shape[1] <= _SHORT_RECORD else 6),
                 key,
-                part_of(progress, 0, _SEARCH_SHARE),
+                part_of(report, 0, _SEARCH_SHARE),
             )
             validation = Validation(search, [budgets], search.folds[None], key)
-            run = validation.final(validation.budget, part_of(progress, _SEARCH_SHARE, 1))
+            run = validation.final(validation.budget, part_of(report, _SEARCH_SHARE, 1))
         if np.ndim(self.budget) or isinstance(self.budget, str):
             self.cv_results_ = validation.curve
         if names := given_names(u):

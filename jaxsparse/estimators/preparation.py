@@ -15,7 +15,7 @@ from jaxsparse.core.keys import key_from
 from jaxsparse.core.scaling import Scaling, take
 
 MOST_CELLS = 2**31
-"""Training is dense, so this also bounds the rows times columns of a sparse matrix."""
+"""The most rows times columns of a table that is made dense."""
 
 _SAMPLED_ROWS = 256
 _BLOCK_CELLS = 2**16
@@ -25,6 +25,22 @@ def key_of(random_state: Any) -> Any:
     """A JAX key from what scikit-learn takes as a `random_state`."""
     is_seed = isinstance(random_state, Integral)
     return key_from(int(random_state if is_seed else check_random_state(random_state).randint(2**31)))
+
+
+def check_cells(X: Any) -> None:
+    if X.shape[0] * X.shape[1] > MOST_CELLS:
+        raise ValueError(
+            f"X has {X.shape[0]} x {X.shape[1]} cells; this fit is dense and takes at most {MOST_CELLS}. "
+            "Only the linear models keep a sparse matrix sparse, if it has no missing cell"
+        )
+
+
+def canonical(X: Any) -> Any:
+    """A copy of a sparse matrix that stores each non-zero once, and nothing else."""
+    X = sparse.csr_array(X, copy=True)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    return X
 
 
 def dense(X: Any) -> np.ndarray:
@@ -46,7 +62,10 @@ def padded(values: np.ndarray, length: int, axis: int = 0, **how: Any) -> np.nda
 
 def on_columns(data: Data, columns: np.ndarray) -> Data:
     """The table of these columns, with zeros where one is −1."""
-    return data._replace(X=take(np.asarray(data.X), columns))
+    X: Any = data.X
+    return data._replace(
+        X=X[:, columns].toarray() * (columns >= 0) if sparse.issparse(X) else take(np.asarray(X), columns)
+    )
 
 
 def sampled(X: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
@@ -74,6 +93,14 @@ def scaled_inputs(X: Any, scaling: Scaling, dtype: Any, length: int, width: int)
     for block in row_slices(X):
         np.multiply(dense(X[block]) - scaling.mean, 1 / scaling.scale, out=scaled[block, : X.shape[1]])
     return scaled
+
+
+def scaled_nonzeros(X: Any) -> tuple[Any, Scaling]:
+    """A CSR array in float64 with each column's largest size scaled to 1, and that scaling."""
+    sizes = np.zeros(X.shape[1])
+    np.maximum.at(sizes, X.indices, np.abs(X.data, dtype=float))
+    scaling = Scaling(np.zeros_like(sizes), np.where(sizes > 0, sizes, 1))
+    return sparse.csr_array((X.data / scaling.scale[X.indices], X.indices, X.indptr), X.shape), scaling
 
 
 def padded_length(rows: int, width: int) -> int:

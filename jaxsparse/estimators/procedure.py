@@ -3,7 +3,6 @@
 import abc
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -82,7 +81,7 @@ class TableProcedure(Procedure):
         if fold is None:
             return Trained(runs, {}, to_raw)
         every = data._replace(weight=prepared.lined_up(table.weight).astype(table.dtype))  # type: ignore[arg-type]
-        scores = jax.device_get(scores_of_each(solver, runs.model, every, prepared.lined_up(fold)))
+        scores = scores_of_each(solver, runs.model, every, prepared.lined_up(fold))
         units = {name: prepared.loss_unit if name.endswith("loss") else 1 for name in scores}
         return Trained(runs, {name: units[name] * scores[name].astype(float) for name in scores}, to_raw)
 

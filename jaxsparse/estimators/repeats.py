@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from jaxsparse.core.outliers import fence_of
 from jaxsparse.estimators.preparation import dense, row_slices
@@ -65,8 +66,12 @@ class Repeats(NamedTuple):
 def _digests(X: Any, columns: np.ndarray) -> np.ndarray:
     """A hash of each row's cells in these columns."""
     odd = 2 * np.random.default_rng(0).integers(2**63, size=len(columns), dtype=np.uint64) + np.uint64(1)
+    if sparse.issparse(X):
+        # The hash of 0 is 0.
+        X = X[:, columns]
+        return np.asarray(sparse.csr_array((pd.util.hash_array(X.data), X.indices, X.indptr), X.shape) @ odd)
     # Adding 0 makes −0 and 0 the same bits.
-    blocks = (dense(X[rows])[:, columns] + 0.0 for rows in row_slices(X))
+    blocks = (X[rows][:, columns] + 0.0 for rows in row_slices(X))
     return np.concatenate([pd.util.hash_array(block.ravel()).reshape(block.shape) @ odd for block in blocks])
 
 

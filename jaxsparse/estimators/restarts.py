@@ -9,19 +9,20 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsparse.core import xla
+from jaxsparse.core.arrays import exact_arithmetic, stacked
+from jaxsparse.core.keys import folded
+from jaxsparse.core.programs import Program
 from jaxsparse.core.pytree import entry
 from jaxsparse.core.status import Status
 from jaxsparse.core.threads import side_by_side
 from jaxsparse.models.narx import NARX
 from jaxsparse.run.loop import Run
-from jaxsparse.run.path import BudgetPath, follow
+from jaxsparse.run.path import follow
 from jaxsparse.run.progress import Progress
-from jaxsparse.run.sweeps import sweep
 from jaxsparse.run.validation import Procedure, Trained
 from jaxsparse.solvers.dynamic.free_run_development import FreeRunDevelopment
 from jaxsparse.solvers.dynamic.schedule import RESTARTS
-from jaxsparse.solvers.dynamic.windows import Signals
+from jaxsparse.solvers.dynamic.windows import Layout, Signals
 
 _SEARCH_SAMPLES, _LONGEST_SEARCH_WINDOW = 8192, 4096
 # A network must beat the linear restart by this factor: on noisy data the best of several wins by luck.
@@ -33,10 +34,10 @@ _FEW_SAMPLES, _FEWEST_TOP_RESTARTS = 24_000, 3
 _SLOW, _SHORT_HORIZON = 0.25, 3.0
 
 
-@xla.jit
+@Program
 def _errors(solver: FreeRunDevelopment, models: NARX, signals: Signals) -> Array:
     """(models, T, outputs)."""
-    with jax.default_matmul_precision("highest"):
+    with exact_arithmetic():
         return jax.vmap(solver.errors, (0, None))(models, signals)
 
 
@@ -68,18 +69,19 @@ class RestartSearch(Procedure):
             raise ValueError("the data is too short to train on some samples and validate on others; see cv")
         window, samples = min(solver.window, _LONGEST_SEARCH_WINDOW), round(_SEARCH_SAMPLES * solver.effort)
         self._search = replace(solver, window=window, samples=samples, polish=False)
+        layout = Layout.of(len(stretch), solver.lags(signals).max_lag, window)
+        if window == solver.window and layout.kept(samples) == layout.windows:
+            # The search reads the whole record, so one program can serve it and the polish.
+            self._solver = replace(solver, capacity=solver.max_budget)
+            self._search = replace(self._solver, polish=False, start=solver.blank_model(signals))
         each = [replace(self._search, restart=number) for number in range(restarts)]
         if progress:
             progress(0, restarts)
-        runs = sweep(
-            BudgetPath.of(self._search, path, signals),
-            self._training,
-            key,
-            over={"solver": each},
-            devices=list(jax.device_put(0).devices()),
-            progress=progress or False,
+        # The key is that of a sweep's first seed.
+        searched = side_by_side(
+            lambda one: follow(one, self._training, folded(key, 0), path), each, progress=progress
         )
-        self._runs: Run = runs.stacked().history
+        self._runs: Run = stacked(list(searched))
         self._linear = np.array([RESTARTS[number % len(RESTARTS)].linear for number in range(restarts)])
         self._sums = np.stack([self._held_out_sums(self._models(place)) for place in range(len(path))])
         self._sums[~Status.usable(self._runs.status.T[: len(path)])] = np.inf

@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
-from jaxsparse.core import xla
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
+from jaxsparse.core.keys import folded
 from jaxsparse.core.losses import as_loss
+from jaxsparse.core.programs import Program
 from jaxsparse.core.pytree import entry, on_host
 from jaxsparse.estimators.preparation import on_columns, padded
 from jaxsparse.run.folds import enough_of
@@ -31,7 +31,7 @@ _MOST_LINEAR = 24
 TraitsOf = Callable[[Data, np.ndarray], Traits]
 """The traits of a table that holds these of the user's columns."""
 
-_row_losses = xla.jit(Development.row_losses)
+_row_losses = Program(Development.row_losses)
 
 
 class _Candidates(NamedTuple):
@@ -67,7 +67,7 @@ def linear_inputs(solver: Development, data: Data, traits: Traits, key: Array) -
     )
     data, sizes = data._replace(X=np.clip(data.X, *traits.bounds), y=targets), np.arange(most, -1, -1)
     models = follow(linear, data, key, sizes.tolist()).model
-    losses = np.asarray(scores_of_each(linear, models, data, None)["train_loss"])[: most + 1]
+    losses = scores_of_each(linear, models, data, None)["train_loss"][: most + 1]
     # The k-th best input of noise gains about 2·log(inputs / k) + 1 for each output. AIC asks for 2 more.
     chance = np.cumsum(np.r_[0, 2 * np.log(inputs / np.arange(1, most + 1)) + outputs + 2])[sizes]
     best = np.argmin(rows * outputs * np.log(losses + 1e-12 * losses[-1] + 1e-300) + chance)
@@ -82,7 +82,7 @@ def rank_inputs(solver: Development, data: Data, traits: Traits, key: Array) -> 
     screen = MinibatchDilution(links, (_UNITS,), solver.loss, solver.classes, steps=steps, traits=traits)
     rows = in_float32(data)
     for seed in range(_NETWORKS):
-        network = on_host(entry(follow(screen, rows, jax.random.fold_in(key, seed), [links]).model, 0))
+        network = on_host(entry(follow(screen, rows, folded(key, seed), [links]).model, 0))
         squares = np.square(network.weights)
         onward = squares[inputs:, _UNITS:].sum(1)
         strength += squares[:inputs, :_UNITS] @ onward + squares[:inputs, _UNITS:].sum(1)
@@ -120,7 +120,9 @@ def choose_inputs(
         narrow = on_columns(data._replace(weight=fold[0]), columns)
         quick = dataclasses.replace(solver, course=course, traits=traits_of(narrow, columns))
         model = entry(follow(quick, narrow, key, [solver.budget]).model, 0)
-        return _row_losses(quick, model, narrow._replace(weight=fold[1]))
+        return _row_losses.starting_at(
+            quick.first_tier(narrow), quick, model, narrow._replace(weight=fold[1])
+        )
 
     for place, count in enumerate(counts):
         each = zip(folds, offers, strict=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ from jaxsparse.estimators.preparation import (
     rough_scaling,
     sampled,
     scaled_inputs,
+    scaled_nonzeros,
 )
 from jaxsparse.run.folds import Splitting
 
@@ -41,7 +43,7 @@ class Prepared(NamedTuple):
 
     def lined_up(self, values: np.ndarray) -> np.ndarray:
         """Values whose last axis is the user's rows, for the rows of `data`."""
-        return padded(values[..., self.rows], len(self.data.X), axis=-1)
+        return padded(values[..., self.rows], len(self.data.y), axis=-1)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Table:
         dtype: the float type to train in.
         width: the number of inputs after padding.
         height: the rows are padded as those of a table of this many would be.
+        is_sparse: whether a solver gets `X` as a sparse matrix. It is then not padded.
     """
 
     X: Any
@@ -69,6 +72,7 @@ class Table:
     dtype: Any
     width: int
     height: int
+    is_sparse: bool
 
     @cached_property
     def weight(self) -> np.ndarray:
@@ -89,7 +93,7 @@ class Table:
         """All rows, or these, with all that is learnt from data learnt from those that `counts` counts."""
         recoded, part = self.recode(counts), np.s_[:] if rows is None else rows
         weight = self._merged(self.weigh(counts), part)
-        if recoded is None and rows is None and self.whole.data.X.size > _MOST_RESCALED_CELLS:
+        if recoded is None and rows is None and math.prod(self.whole.data.X.shape) > _MOST_RESCALED_CELLS:
             return self._prepared(self.whole.data.X, self.whole.inputs, weight, part)
         X = self.X if recoded is None else recoded
         return self._scaled(X if rows is None else X[rows], weight, part)
@@ -99,7 +103,10 @@ class Table:
         return np.bincount(first[same], weight[rows], len(same))
 
     def _scaled(self, X: Any, weight: np.ndarray, rows: Any) -> Prepared:
-        # Solvers standardise again, so a rough scaling from a few rows serves.
+        # Solvers standardise again, so a rough scaling serves.
+        if self.is_sparse:
+            scaled, scaling = scaled_nonzeros(X)
+            return self._prepared(scaled, scaling, weight, rows)
         scaling = robust_scaling(sampled(X, np.flatnonzero(weight)))[0]
         if self.levels is not None:
             # The effect of a level must keep its unit.
@@ -113,5 +120,5 @@ class Table:
         y = self.y[rows]
         outputs = rough_scaling(y.reshape(len(y), -1), weight) if self.loss.additive else None
         y = y if outputs is None else outputs.apply(y)
-        parts = padded(y, len(X), mode="edge"), padded(weight, len(X))
+        parts = padded(y, X.shape[0], mode="edge"), padded(weight, X.shape[0])
         return Prepared(Data._make((X, *(part.astype(self.dtype) for part in parts))), rows, inputs, outputs)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jaxsparse.core.data import Data
 from jaxsparse.estimators.preparation import robust_scaling, sampled
@@ -64,6 +65,9 @@ def has_fine_direction(X: Any, kept: np.ndarray) -> bool:
 
 def traits_of(data: Data, levels: np.ndarray | None, clipped: bool, own_ridge: bool) -> Traits:
     """`clipped` says whether far cells are to be held back, and `own_ridge` that the user gave a ridge."""
+    if sparse.issparse(data.X):
+        # A few rows show next to nothing of its columns.
+        return Traits(np.ones(data.X.shape[1]), np.zeros((_PAIRS, 2), np.int32), None, None)
     X, rows = np.asarray(data.X), np.flatnonzero(data.weight)
     (pairs, gaps), share, bounds = close_pairs(X, rows), np.ones(X.shape[1], X.dtype), None
     is_level = np.zeros(X.shape[1], bool) if levels is None else levels

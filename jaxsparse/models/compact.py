@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxsparse.core.programs import Program
 from jaxsparse.core.pytree import pytree
 from jaxsparse.core.threads import side_by_side
 from jaxsparse.models.inhibition import lateral_band, lateral_weights
@@ -66,7 +67,7 @@ class Compact:
         return propagate(part.architecture, part.weights, part.bias[:, None], inputs, self.laterals)[1].T
 
 
-@jax.jit
+@Program
 def _compiled(compact: Compact, X: Any) -> Any:
     return jax.lax.map(compact.outputs, X.reshape(-1, _BLOCK // 4, X.shape[1])).reshape(len(X), -1)
 

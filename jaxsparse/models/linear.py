@@ -5,8 +5,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-import jax
+import numpy as np
+from scipy import sparse
 
+from jaxsparse.core.arrays import exact_arithmetic
 from jaxsparse.core.pytree import pytree
 from jaxsparse.core.scaling import Scaling, namespace, take
 
@@ -51,10 +53,13 @@ class Linear:
 
     def __call__(self, X: Any) -> Any:
         """Raw rows in, scores out. NumPy weights on NumPy rows are computed by NumPy, in float64."""
-        X = namespace(self.weights, X).asarray(X)
+        library = np if sparse.issparse(X) else namespace(self.weights, X)
+        X = X if sparse.issparse(X) else library.asarray(X)
         if X.shape[-1:] != self.mask.shape:
             raise ValueError(f"the model takes {len(self.mask)} inputs, but X has the shape {X.shape}")
-        with jax.default_matmul_precision("highest"):
+        if library is np:
+            return X @ np.asarray(self.coef) + np.asarray(self.intercept)
+        with exact_arithmetic():
             return X @ self.coef + self.intercept
 
     def take(self, inputs: Any) -> Linear:

@@ -13,7 +13,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsparse.core import xla
+from jaxsparse.core.arrays import exact_arithmetic
 from jaxsparse.core.budget import bucket
+from jaxsparse.core.programs import Program
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling, namespace
 from jaxsparse.models.lags import Lags
@@ -107,7 +109,7 @@ class NARX:
         if namespace(self.network.weights, u, y) is not np:
             return self._shaped(_simulate(self, u, y))
         fused = self.network.weights[len(self.lags.terms) - self.lags.n_fed_back :].size <= _MOST_FUSED
-        return self._on_host(lambda: _simulate(self, _padded(u, "u"), _finite(y, "y"), fused), len(u))
+        return self._on_host(lambda: _simulate(self, _padded(u, "u"), _finite(y, "y"), fused=fused), len(u))
 
     def predict(self, u: Any, y: Any, horizon: int = 1) -> Any:
         """Each y(t) from the outputs measured up to t − horizon, lined up as in `simulate`."""
@@ -119,8 +121,10 @@ class NARX:
         if horizon >= len(y) - self.max_lag:
             return self.simulate(u, y)
         if namespace(self.network.weights, u, y) is not np:
-            return self._shaped(_predict(self, u, y, horizon))
-        return self._on_host(lambda: _predict(self, _padded(u, "u"), _padded(y, "y"), horizon), len(u))
+            return self._shaped(_predict(self, u, y, horizon=horizon))
+        return self._on_host(
+            lambda: _predict(self, _padded(u, "u"), _padded(y, "y"), horizon=horizon), len(u)
+        )
 
     __call__ = simulate
 
@@ -182,8 +186,8 @@ def _padded(signal: Any, name: str) -> Any:
     return np.pad(_finite(signal, name), ((0, bucket(len(signal), 256, 4) - len(signal)), (0, 0)))
 
 
-@jax.jit(static_argnames="fused")
-def _run(model: NARX, past: Past, u: Array, fused: bool = False) -> tuple[Past, Array]:
+@Program
+def _run(model: NARX, past: Past, u: Array, *, fused: bool = False) -> tuple[Past, Array]:
     lags, network, first = model.lags, model.network, model.max_lag
     dtype = jnp.result_type(network.weights, past.y, u)
     u = jnp.concatenate([past.u, u]).astype(dtype)
@@ -201,20 +205,20 @@ def _run(model: NARX, past: Past, u: Array, fused: bool = False) -> tuple[Past, 
         return jnp.concatenate([recent, y[None]])[1:], y
 
     scan = functools.partial(lax.scan, step)
-    with jax.default_matmul_precision("highest"):
+    with exact_arithmetic():
         drives = known @ weights[fed:regressors] + bias
         recent, y = (xla.one_kernel(scan) if fused else scan)(past.y.astype(dtype), drives)
     return Past(u[len(u) - first :], recent), y
 
 
-@jax.jit(static_argnames="fused")
-def _simulate(model: NARX, u: Array, y_init: Array, fused: bool = False) -> Array:
-    _, y = _run(model, Past(u[: model.max_lag], y_init), u[model.max_lag :], fused)
+@Program
+def _simulate(model: NARX, u: Array, y_init: Array, *, fused: bool = False) -> Array:
+    _, y = _run(model, Past(u[: model.max_lag], y_init), u[model.max_lag :], fused=fused)
     return jnp.concatenate([y_init, y])
 
 
-@jax.jit(static_argnames="horizon")
-def _predict(model: NARX, u: Array, y: Array, horizon: int) -> Array:
+@Program
+def _predict(model: NARX, u: Array, y: Array, *, horizon: int) -> Array:
     lags, first = model.lags, model.max_lag
     y = y.astype(jnp.result_type(model.network.weights, u, y))
     measured, fed = lags.regressors(u, y), lags.terms[: lags.n_fed_back]

@@ -7,10 +7,10 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxsparse.core import xla
+from jaxsparse.core.arrays import exact_arithmetic
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.scaling import Scaling, namespace, take
 from jaxsparse.models.architecture import Architecture
@@ -101,8 +101,8 @@ class Network:
         if X.shape[-1:] != (inputs,):
             raise ValueError(f"the model takes {inputs} inputs, but X has the shape {X.shape}")
         weights, bias = self.masked()
-        columns = self.scaling.apply(X).reshape(-1, inputs).T
-        with jax.default_matmul_precision("highest"):
+        with exact_arithmetic():
+            columns = self.scaling.apply(X).reshape(-1, inputs).T
             hidden, outputs = propagate(self.architecture, weights, bias[:, None], columns)
         return hidden.T.reshape(*X.shape[:-1], len(hidden)), outputs.T.reshape(*X.shape[:-1], len(outputs))
 

@@ -106,7 +106,7 @@ class Batch:
         alike: dict[Any, dict[int, Solver]] = {}
         for index, solver in enumerate(solvers):
             leaves, structure = jax.tree.flatten(solver)
-            alike.setdefault((structure, tuple(map(np.shape, leaves))), {})[index] = solver
+            alike.setdefault((structure, tuple(map(np.shape, leaves)), solver.layout), {})[index] = solver
         return [Batch(members, seeds, folds) for members in alike.values()]
 
     def index(self, runs: range) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """Running a batch in chunks of bounded memory."""
 
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import entry
 from jaxsparse.core.threads import side_by_side
-from jaxsparse.run.batch import Batch, Options, Scored, Shared, run_one
+from jaxsparse.run.batch import Batch, Options, Scored, Shared
 from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.devices import Devices
 
@@ -51,12 +52,12 @@ class Chunks:
     ) -> None:
         self.batch, self.number, self.size, self.where, self.store = batch, number, size, where, store
         self.shared = shared._replace(settings=where.hand(batch.common))
-        self.compiled = where.jit(run_one, options)
-        shapes = self.compiled.eval_shape(self.shared, self._each(0))
-        self.scored: Scored = jax.tree.map(
-            lambda leaf: np.empty((batch.size, *leaf.shape[1:]), leaf.dtype), shapes
-        )
-        self.arrays = jax.tree.leaves(self.scored)
+        self.compiled = where.runner(options)
+        self.scored: Any = None
+        self._allocating = threading.Lock()
+        if store:
+            # Only a checkpoint needs the shapes before there is a result; finding them traces the whole run.
+            self._allocate(jax.eval_shape(self.compiled, self.shared, self._each(0)))
 
     def fill(self) -> Iterator[int]:
         """Yields the number of runs in each chunk as it comes in."""
@@ -70,6 +71,12 @@ class Chunks:
                 missing.append(runs)
         yield from side_by_side(self._compute, missing, self.where.workers)
 
+    def _allocate(self, like: Scored) -> None:
+        with self._allocating:
+            if self.scored is None:
+                size = self.batch.size
+                self.scored = jax.tree.map(lambda leaf: np.empty((size, *leaf.shape[1:]), leaf.dtype), like)
+
     def _chunk(self, runs: range) -> tuple[str, dict[str, np.ndarray]]:
         return f"{self.number}-{runs.start}-{runs.stop}", self.batch.index(runs)
 
@@ -79,13 +86,14 @@ class Chunks:
 
     def _compute(self, runs: range) -> int:
         scored = self.compiled(self.shared, self._each(runs.start))
+        self._allocate(scored)
         arrays = [array[: len(runs)] for array in self.where.fetch(jax.tree.leaves(scored))]
         if self.store:
             self.store.write(*self._chunk(runs), jax.tree.unflatten(jax.tree.structure(scored), arrays))
         return self._keep(runs, arrays)
 
     def _keep(self, runs: range, arrays: list[np.ndarray]) -> int:
-        for whole, part in zip(self.arrays, arrays, strict=True):
+        for whole, part in zip(jax.tree.leaves(self.scored), arrays, strict=True):
             whole[runs.start : runs.stop] = part
         return len(runs)
 

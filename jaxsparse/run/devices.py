@@ -10,26 +10,38 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxsparse.core import xla
+from jaxsparse.core.programs import Program
 from jaxsparse.core.threads import cores
+from jaxsparse.run.batch import Each, Options, Scored, Shared, run_one
 
 T = TypeVar("T")
 
 
-@functools.lru_cache(maxsize=64)
-def _compiled(run: Callable[..., Any], options: Any, mesh: Mesh | None) -> Any:
-    batched = jax.vmap(functools.partial(run, options), in_axes=(None, 0))
-    if mesh is None:
-        return jax.jit(batched, compiler_options=xla.COMPILER_OPTIONS)
+@Program
+def _on_one_device(shared: Shared, each: Each, *, options: Options) -> Scored:
+    return jax.vmap(functools.partial(run_one, options, shared))(each)
+
+
+@functools.lru_cache(maxsize=16)
+def _on_mesh(options: Options, mesh: Mesh) -> Callable[[Shared, Each], Scored]:
     whole, split = PartitionSpec(), PartitionSpec("runs")
-    sharded = jax.shard_map(batched, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
-    return jax.jit(sharded, compiler_options=xla.COMPILER_OPTIONS)
+    batched = functools.partial(_on_one_device.function, options=options)
+    return xla.jit(
+        jax.shard_map(batched, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
+    )
+
+
+def _chosen_devices() -> Sequence[Any]:
+    if not (mesh := jax.sharding.get_mesh()).empty:
+        return list(mesh.devices.flat)
+    return jax.devices() if jax.config.jax_default_device is None else [xla.default_device()]  # type: ignore[attr-defined]
 
 
 class Devices:
-    """The devices of a sweep: all that JAX has, on every host, unless others are given."""
+    """The devices of a sweep: those given, those of `jax.set_mesh` or `jax.default_device`, or else all."""
 
     def __init__(self, devices: Sequence[Any] | None) -> None:
-        self.devices = list(jax.devices() if devices is None else devices)
+        self.devices = list(_chosen_devices() if devices is None else devices)
         self.mesh = Mesh(np.array(self.devices), ("runs",)) if len(self.devices) > 1 else None
         self.several_hosts = len({device.process_index for device in self.devices}) > 1
         self.on_cpu = self.devices[0].platform == "cpu"
@@ -51,9 +63,11 @@ class Devices:
         """`put` for small arguments. With one device, a call moves them more quickly by itself."""
         return tree if self.mesh is None else self.put(tree, split=split)
 
-    def jit(self, run: Callable[..., Any], options: Any) -> Any:
-        """The function of (shared, each) that calls `run(options, shared, one of each)` for a chunk."""
-        return _compiled(run, options, self.mesh)
+    def runner(self, options: Options) -> Callable[[Shared, Each], Scored]:
+        """`run_one` for each run of a chunk."""
+        if self.mesh is None:
+            return functools.partial(_on_one_device, options=options)
+        return _on_mesh(options, self.mesh)
 
     def all_hosts(self, flag: bool) -> bool:
         """Whether `flag` holds on every host; they must all take the same branch."""

@@ -1,44 +1,55 @@
 """`js.fit`: one run of the loop, in one piece or in blocks that report progress."""
 
+import contextlib
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
-from jaxsparse.core import xla
+from jaxsparse.core.arrays import on_numpy
 from jaxsparse.core.data import Data
 from jaxsparse.core.keys import key_from
+from jaxsparse.core.programs import Program, Tier
+from jaxsparse.core.status import Status
 from jaxsparse.run import loop
-from jaxsparse.run.loop import Run
+from jaxsparse.run.loop import Carry, Run, Task
 from jaxsparse.run.progress import Progress
 from jaxsparse.solvers.base import Solver
 
-_PROGRESS_BLOCKS = 50
+# The host gets control back about this often, to report progress and to act on Ctrl-C.
+_BLOCK_SECONDS = 0.2
 
-_start, _advance, _finish = xla.jit(loop.start), xla.jit(loop.advance), xla.jit(loop.finish)
+_advance, _finish = Program(loop.advance), Program(loop.finish)
 
 
-@xla.jit
+@Program
+def start(solver: Solver, data: Data, key: Array, *, recorded: bool) -> tuple[Task, Carry]:
+    return loop.start(solver, data, key, recorded)
+
+
+@Program
 def train(solver: Solver, data: Data, key: Array) -> Run:
     """`fit` without its checks and defaults."""
     task, carry = loop.start(solver, data, key)
     return loop.finish(task, loop.advance(task, carry, solver.max_iterations))
 
 
-def train_with_progress(solver: Solver, data: Data, key: Array, progress: Progress | None) -> Run:
-    """`train`, driven from the host where there is progress to report."""
-    if progress is None:
-        return train(solver, data, key)
-    (task, carry), total = _start(solver, data, key), solver.max_iterations
-    block = -(-total // _PROGRESS_BLOCKS)
-    for done in range(0, total, block):
-        jax.block_until_ready(carry)
-        progress(done, total)
-        carry = _advance(task, carry, min(done + block, total))
-    run: Run = jax.block_until_ready(_finish(task, carry))
-    progress(total, total)
-    return run
+def advance_in_blocks(task: Task, carry: Carry, progress: Progress | None) -> Carry:
+    """`loop.advance` to the end, driven from the host."""
+    done, block, total = 0, 1, task.solver.max_iterations
+    while done < total and np.asarray(carry.state.status) == Status.RUNNING:
+        if progress:
+            progress(done, total)
+        began, done = time.perf_counter(), min(done + block, total)
+        carry = _advance(task, carry, np.int32(done))
+        np.asarray(carry.clock)
+        block = max(int(block * min(_BLOCK_SECONDS / (time.perf_counter() - began + 1e-6), 4)), 1)
+    if progress:
+        progress(total, total)
+    return carry
 
 
 def fit(
@@ -57,4 +68,12 @@ def fit(
     """
     rows = solver.read(data)
     solver.check(rows)
-    return train_with_progress(solver, rows, key_from(0) if key is None else key, progress)
+    key, tier = key_from(0) if key is None else key, solver.first_tier(rows)
+    if progress is None:
+        run = train.starting_at(tier, solver, rows, key)
+    else:
+        with on_numpy() if tier is Tier.ONLY_NUMPY else contextlib.nullcontext():
+            task, carry = start(solver, rows, key, recorded=True)
+            run = _finish(task, advance_in_blocks(task, carry, progress))
+    # NumPy may have stood in for the compiled code.
+    return jax.device_put(run) if isinstance(run.status, np.ndarray | np.generic) else run

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from jaxsparse.run.identity import describe, fingerprint
 
 _NETWORK = "budget hidden loss classes span inhibition activation"
@@ -36,4 +38,9 @@ def _fields_then(value: Any) -> dict[str, Any]:
         return dict(vars(value))
     # A setting that came later is left out while it has its default, and else makes another sweep.
     later = [name for name in describe(value) if name not in ("type", *names.split())]
-    return {name: getattr(value, _RENAMED.get(name, name)) for name in (*names.split(), *later)}
+    fields = {name: getattr(value, _RENAMED.get(name, name)) for name in (*names.split(), *later)}
+    # These were tuples of indices.
+    for name in {"groups", "keep"} & {name for name in fields if isinstance(fields[name], np.ndarray)}:
+        array = fields[name]
+        fields[name] = tuple((np.flatnonzero(array) if array.dtype == bool else array).tolist())
+    return fields

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxsparse.core import xla
+from jaxsparse.core.arrays import exact_arithmetic, traced_once, while_loop, with_row, xp, zeros_like_result
 from jaxsparse.core.batching import any_run
 from jaxsparse.core.data import Data, is_sound
 from jaxsparse.core.pytree import pytree, select
@@ -40,7 +40,7 @@ class Task(NamedTuple):
 
     solver: Solver
     problem: Any
-    key: Array
+    key: Any
     sound: Array
 
 
@@ -53,29 +53,28 @@ class Carry(NamedTuple):
     clock: Array
 
 
-@jax.jit
+@traced_once
 def step(task: Task, clock: Array, state: Any) -> tuple[Any, Any]:
     """The next state and a record; a finished run keeps its state."""
-    # Jitted so that finding the history's shape and running the loop share one trace.
-    with jax.default_matmul_precision("highest"):
-        stepped, record = task.solver.step(task.problem, state, jax.random.fold_in(task.key, clock + 1))
+    key = None if task.key is None else jax.random.fold_in(task.key, clock + 1)
+    with exact_arithmetic():
+        stepped, record = task.solver.step(task.problem, state, key)
     return select(state.status == Status.RUNNING, stepped, state), record
 
 
-def start(solver: Solver, data: Data, key: Array) -> tuple[Task, Carry]:
-    with jax.default_matmul_precision("highest"):
+def start(solver: Solver, data: Data, key: Array, recorded: bool = True) -> tuple[Task, Carry]:
+    with exact_arithmetic():
         problem, state = solver.init(data, key)
     task = Task(solver, problem, key, is_sound(data))
-    return task, begin(task, state)
+    return task, begin(task, state, recorded)
 
 
-def begin(task: Task, state: Any) -> Carry:
-    zero = jnp.int32(0)
-    _, record = step.eval_shape(task, zero, state)
-    rows = task.solver.max_iterations
-    return Carry(
-        state, zero, jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), record), zero
-    )
+def begin(task: Task, state: Any, recorded: bool) -> Carry:
+    """A run that is not `recorded` has no history."""
+    zero, rows = xp.int32(0), task.solver.max_iterations
+    record = zeros_like_result(step, task, zero, state)[1] if recorded else ()
+    history = jax.tree.map(lambda leaf: xp.zeros((rows, *leaf.shape), leaf.dtype), record)
+    return Carry(state, zero, history, zero)
 
 
 def advance(task: Task, carry: Carry, until: Any) -> Carry:
@@ -85,35 +84,32 @@ def advance(task: Task, carry: Carry, until: Any) -> Carry:
 
 
 def finish(task: Task, carry: Carry) -> Run:
-    with jax.default_matmul_precision("highest"):
+    with exact_arithmetic():
         model, state, status = task.solver.finish(task.problem, carry.state)
-    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(model)]).all()
-    status = jnp.where(Status.usable(status) & ~finite, Status.DIVERGED, status)
-    status = jnp.where(task.sound, status, Status.BAD_DATA).astype(jnp.int32)
+    finite = xp.stack([xp.isfinite(leaf).all() for leaf in jax.tree.leaves(model)]).all()
+    status = xp.where(Status.usable(status) & ~finite, Status.DIVERGED, status)
+    status = xp.where(task.sound, status, Status.BAD_DATA).astype(xp.int32)
 
     def held(rows: Array) -> Array:
-        written = jnp.arange(len(rows)).reshape(-1, *[1] * (rows.ndim - 1)) < carry.iterations
-        return jnp.where(written, rows, rows[jnp.maximum(carry.iterations - 1, 0)])
+        written = xp.arange(len(rows)).reshape(-1, *[1] * (rows.ndim - 1)) < carry.iterations
+        return xp.where(written, rows, rows[xp.maximum(carry.iterations - 1, 0)])
 
     return Run(model, state, jax.tree.map(held, carry.history), status, carry.iterations)
 
 
 def _loop(stepper: Callable[..., tuple[Any, Any]], task: Task, carry: Carry, until: Any) -> Carry:
     def unfinished(carry: Carry) -> Array:
-        return jnp.logical_and(carry.clock < until, any_run(carry.state.status == Status.RUNNING))
+        return xp.logical_and(carry.clock < until, any_run(carry.state.status == Status.RUNNING))
 
     def iterate(carry: Carry) -> Carry:
         state, record = stepper(task, carry.clock, carry.state)
-        history = jax.tree.map(
-            lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, carry.clock, 0),
-            carry.history,
-            record,
-        )
+        record = record if jax.tree.leaves(carry.history) else carry.history
+        history = jax.tree.map(lambda rows, row: with_row(rows, carry.clock, row), carry.history, record)
         return Carry(
             state, carry.iterations + (carry.state.status == Status.RUNNING), history, carry.clock + 1
         )
 
-    return lax.while_loop(unfinished, iterate, carry)
+    return while_loop(unfinished, iterate, carry)
 
 
 _plain_loop = functools.partial(_loop, step)
@@ -127,7 +123,7 @@ def _carry_batch_last(
     """With the runs on the last axis of all that the loop holds, a `batch_last` step needs no transposes."""
     axes = jax.tree.map(lambda has_runs: -1 if has_runs else None, batched[0])
     task = jax.tree.map(
-        lambda leaf, has_runs: jnp.moveaxis(leaf, 0, -1) if has_runs else leaf, task, batched[0]
+        lambda leaf, has_runs: xp.moveaxis(leaf, 0, -1) if has_runs else leaf, task, batched[0]
     )
     start = Carry._make((*xla.to_last_axis(carry[:3], batched[1][:3], size), carry.clock))
     end = _loop(jax.vmap(step, (axes, None, -1), -1), task, start, until)

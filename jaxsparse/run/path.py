@@ -8,22 +8,24 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy import sparse
 
+from jaxsparse.core.arrays import exact_arithmetic, stacked, xp, zeros_like_result
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
+from jaxsparse.core.programs import Program, Tier
 from jaxsparse.core.pytree import pytree, select
 from jaxsparse.core.status import Status
 from jaxsparse.run import loop
-from jaxsparse.run.fit import train, train_with_progress
-from jaxsparse.run.loop import Run, Task
-from jaxsparse.run.progress import Progress
+from jaxsparse.run.fit import advance_in_blocks, start, train
+from jaxsparse.run.loop import Carry, Run, Task
+from jaxsparse.run.progress import Progress, part_of
 from jaxsparse.solvers.base import Result, Solver
 
 # Paths of small models are all this long, so that they share a compilation.
-_SHARED_LENGTH, _SMALL_BYTES = 32, 2**24
+_SHARED_LENGTH, _MOST_SMALL_INPUTS = 32, 512
 
 
 class PathState(NamedTuple):
@@ -50,7 +52,7 @@ class BudgetPath(Solver):
     @classmethod
     def of(cls, solver: Solver, budgets: Sequence[int], data: Any) -> BudgetPath:
         """`solver` must have the capacity for the first budget."""
-        length = bucket(len(budgets), _SHARED_LENGTH if solver.working_bytes(data) < _SMALL_BYTES else 1)
+        length = bucket(len(budgets), _SHARED_LENGTH if data.X.shape[1] <= _MOST_SMALL_INPUTS else 1)
         return cls(solver, np.resize(np.array(budgets, np.int32), length), np.int32(len(budgets)))
 
     @property
@@ -70,15 +72,18 @@ class BudgetPath(Solver):
         return self.solver.working_bytes(data)
 
     def init(self, data: Sequence[Any], key: Array) -> tuple[Task, PathState]:
-        place = jnp.int32(0)
-        task, carry = loop.start(_at_budget(self.solver, self.budgets[0]), self.read(data), key)
-        _, run = _fit_at.eval_shape(task, carry.state, self.budgets, place)
-        blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), run)
-        return task, PathState(carry.state, blank, place, jnp.int32(Status.RUNNING))
+        place = xp.int32(0)
+        task, carry = loop.start(
+            _at_budget(self.solver, self.budgets[0]), self.read(data), key, recorded=False
+        )
+        blank = zeros_like_result(_finished, task, carry)
+        return task, PathState(carry.state, blank, place, xp.int32(Status.RUNNING))
 
     def step(self, problem: Task, state: PathState, key: Array) -> tuple[PathState, Run]:
-        inner, run = _fit_at(problem, state.inner, self.budgets, state.place)
-        status = jnp.where(state.place + 1 < self.count, jnp.int32(Status.RUNNING), run.status)
+        task = problem._replace(solver=_at_budget(problem.solver, self.budgets[state.place]))
+        carry = loop.advance(task, _resumed(task, state.inner, state.place), task.solver.max_iterations)
+        inner, run = carry.state, _finished(task, carry)
+        status = xp.where(state.place + 1 < self.count, xp.int32(Status.RUNNING), run.status)
         return PathState(inner, run, state.place + 1, status), run
 
     def finish(self, problem: Task, state: PathState) -> Result:
@@ -92,19 +97,39 @@ def _at_budget(solver: Solver, budget: Any) -> Solver:
     return changed
 
 
-@jax.jit
-def _fit_at(task: Task, state: Any, budgets: Array, place: Array) -> tuple[Any, Run]:
-    task = task._replace(solver=_at_budget(task.solver, budgets[place]))
-    with jax.default_matmul_precision("highest"):
+@Program
+def _resumed(task: Task, state: Any, place: Any) -> Carry:
+    with exact_arithmetic():
         state = select(place > 0, task.solver.resume(task.problem, state), state)
-    carry = loop.advance(task, loop.begin(task, state), task.solver.max_iterations)
-    run = _bare(loop.finish(task, carry))
-    missed = Status.usable(run.status) & (run.model.connections != budgets[place])
-    return carry.state, replace(run, status=jnp.where(missed, jnp.int32(Status.BAD_BUDGET), run.status))
+    return loop.begin(task, state, recorded=False)
 
 
-def _bare(run: Run) -> Run:
-    return replace(run, state=None, history=())
+@Program
+def _finished(task: Task, carry: Carry) -> Run:
+    run, budget = loop.finish(task, carry), task.solver.budget  # type: ignore[attr-defined]
+    missed = Status.usable(run.status) & (run.model.connections != budget)
+    return replace(run, state=None, status=xp.where(missed, xp.int32(Status.BAD_BUDGET), run.status))
+
+
+@Program
+def _whole_path(path: BudgetPath, data: Any, key: Array) -> Run:
+    runs: Run = train(path, data, key).history
+    return runs
+
+
+def _step_by_step(
+    solver: Solver, data: Any, key: Array, budgets: Sequence[int], progress: Progress | None
+) -> Run:
+    """`BudgetPath`, driven from the host."""
+    task, carry = start(_at_budget(solver, np.int32(budgets[0])), data, key, recorded=False)
+    runs, shares = [], np.linspace(0, 1, len(budgets) + 1)
+    for place, budget in enumerate(budgets):
+        if place:
+            task = task._replace(solver=_at_budget(task.solver, np.int32(budget)))
+            carry = _resumed(task, carry.state, place)
+        carry = advance_in_blocks(task, carry, part_of(progress, *shares[place : place + 2]))
+        runs.append(jax.device_get(_finished(task, carry)))
+    return stacked(runs)
 
 
 def follow(
@@ -119,17 +144,28 @@ def follow(
 
     The stack may be longer than the path; its last run then repeats. Bad data gives a status, not an error.
     """
-    if len(budgets) == 1:
-        run = _bare(train_with_progress(_at_budget(solver, budgets[0]), data, key, progress))
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[None], run)  # type: ignore[no-any-return]
-    path = BudgetPath.of(solver, budgets, data)
-    if stop is not None:
-        path = replace(path, count=np.int32(list(budgets).index(stop) + 1))
-    # In one piece, so that the final fit reuses the folds' compiled code.
-    runs: Run = jax.device_get(train(path, data, key).history)
+    reached = list(budgets if stop is None else budgets[: list(budgets).index(stop) + 1])
+    if (tier := solver.first_tier(data)) is Tier.OPTIMISED:
+        return _step_by_step(solver, data, key, reached, progress)
+
+    def uncompiled() -> Run:
+        exact = replace(solver, budget=budgets[0], capacity=max(budgets[0], 1))  # type: ignore[type-var]
+        return _step_by_step(exact, _unpadded(data), key, reached, progress)
+
+    # A brief fit is one program, which serves one budget, a list of them and every fold.
+    path = BudgetPath.of(_at_budget(solver, 0), reached, data)
+    tier = Tier.OPTIMISED if tier is Tier.QUICK and len(budgets) > 1 else tier
+    runs = jax.device_get(_whole_path.starting_at(tier, path, data, key, instead=uncompiled))
     if progress:
         progress(1, 1)
-    return runs
+    return runs  # type: ignore[no-any-return]
+
+
+def _unpadded(data: Data) -> Data:
+    rows = len(np.trim_zeros(data.weight, "b"))
+    return (
+        data if rows in (0, len(data.y)) or sparse.issparse(data.X) else Data(*(part[:rows] for part in data))
+    )
 
 
 def falling_paths(budgets: Sequence[int], reach: float, floor: int = 0) -> list[list[int]]:

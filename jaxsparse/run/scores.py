@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsparse.core import xla
+from jaxsparse.core.arrays import exact_arithmetic, map_over, xp
 from jaxsparse.core.data import Data
 from jaxsparse.core.losses import winners
+from jaxsparse.core.programs import Program
 from jaxsparse.core.scaling import namespace
 from jaxsparse.core.status import Status
 from jaxsparse.solvers.base import Solver
@@ -20,34 +20,38 @@ def scores_of(solver: Solver, model: Any, data: Data, fold: Any) -> dict[str, Ar
     """Weighted means, by name. `fold` is (2, rows), or None where all rows train."""
 
     def mean(values: Array, weight: Array) -> Array:
-        return jnp.where(weight > 0, values * weight, 0).sum() / weight.sum()
+        return xp.where(weight > 0, values * weight, 0).sum() / weight.sum()
 
     def loss(weight: Array) -> Array:
         return mean(solver.row_losses(model, data._replace(weight=weight)), weight)
 
-    with jax.default_matmul_precision("highest"):
+    with exact_arithmetic():
         if fold is None:
             return {"train_loss": loss(data.weight)}
         train, held = data.weight * fold
         scores = {"train_loss": loss(train), "validation_loss": loss(held)}
         if solver.n_classes:
-            wrong = winners(model(data.X).reshape(len(data.X), -1).T) != jnp.maximum(data.y, 0)
+            wrong = winners(model(data.X).reshape(len(data.y), -1).T) != xp.maximum(data.y, 0)
             scores["validation_error"] = mean(wrong, held)
     return scores
 
 
-@xla.jit
-def scores_of_each(solver: Solver, models: Any, data: Data, fold: Any) -> dict[str, Array]:
+@Program
+def _scores_of_each(solver: Solver, models: Any, data: Data, fold: Any) -> dict[str, Array]:
+    return map_over(lambda model: scores_of(solver, model, data, fold), models)
+
+
+def scores_of_each(solver: Solver, models: Any, data: Data, fold: Any) -> dict[str, np.ndarray]:
     """`scores_of` for a stack of models."""
-    scores: dict[str, Array] = jax.lax.map(lambda model: scores_of(solver, model, data, fold), models)
-    return scores
+    scores = _scores_of_each.starting_at(solver.first_tier(data), solver, models, data, fold)
+    return jax.device_get(scores)  # type: ignore[no-any-return]
 
 
 def judged(status: Any, scores: Mapping[str, Any]) -> Any:
     """A run's status, once it is known whether its scores overflowed."""
-    xp = namespace(status, *scores.values())
-    overflowed = Status.usable(status) & ~xp.isfinite(sum(scores.values()))
-    return xp.where(overflowed, Status.DIVERGED, status).astype(np.int32)
+    library = namespace(status, *scores.values())
+    overflowed = Status.usable(status) & ~library.isfinite(sum(scores.values()))
+    return library.where(overflowed, Status.DIVERGED, status).astype(np.int32)
 
 
 def summarise(scores: Mapping[str, np.ndarray], failed: np.ndarray, repeats: float) -> dict[str, np.ndarray]:

@@ -10,10 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from scipy import sparse
 
 from jaxsparse.core.budget import check_count
 from jaxsparse.core.data import Data
-from jaxsparse.core.keys import key_from
+from jaxsparse.core.keys import folded, key_from
 from jaxsparse.run.batch import Batch, Options, Scored, Shared, settings_of, solvers_for
 from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.chunks import Chunks, chunk_size
@@ -64,8 +65,10 @@ def sweep(
         checkpoint: a folder for finished chunks. The same call resumes from it.
         history_every: keep every n-th row of each history; 0 keeps none.
         chunk: the runs at a time on one core or device; by default sized from the problem.
-        devices: the devices to spread runs over; by default all, on all hosts.
-        progress: whether to show a bar on a terminal, or a function of (done, total).
+        devices: the devices to spread runs over; by default those of `jax.set_mesh` or
+            `jax.default_device`, and else all, on all hosts.
+        progress: whether a long sweep shows a bar on a terminal or in a notebook; or a
+            function of (done, total).
 
     >>> import jaxsparse as js
     >>> X = np.random.default_rng(0).normal(size=(100, 20))
@@ -83,6 +86,8 @@ def sweep(
     root = key_from(0) if key is None else key
     make_data = data if callable(data) else None
     sample = solver.read(_drawn(data, root, 0) if callable(data) else data)
+    if sparse.issparse(sample.X):
+        raise ValueError("js.sweep needs a dense X; a linear estimator's `sweep` takes a sparse one")
 
     def data_of(seed: int) -> Data:
         return solver.read(_drawn(make_data, root, seed)) if make_data and seed else sample
@@ -95,10 +100,7 @@ def sweep(
     if folds is not None:
         given = Splitting(folds, groups=groups)
         splits = np.stack(
-            [
-                _folds(given, solvers[0], data_of(seed), jax.random.fold_in(root, seed))
-                for seed in range(seeds)
-            ]
+            [_folds(given, solvers[0], data_of(seed), folded(root, seed)) for seed in range(seeds)]
         )
 
     batches, where = Batch.group(solvers, seeds, splits), Devices(devices)
@@ -122,7 +124,8 @@ def sweep(
     shared = where.put(Shared(None if make_data else sample, jax.random.key_data(root), {}))
     results: dict[int, Scored] = {}
     done, total = 0, sum(batch.size for batch in batches)
-    with progress_bar("Sweeping", progress) as report:
+    # The runs have a mesh of their own, on the same devices.
+    with progress_bar("Sweeping", progress) as report, jax.set_mesh(None):
         for number, (batch, size) in enumerate(zip(batches, sizes, strict=True)):
             options = Options(
                 jax.tree.structure(batch.solver), make_data, history_every, jax.random.key_impl(root)
@@ -135,7 +138,7 @@ def sweep(
             results |= chunks.by_setting()
 
     def refit(setting: int, seed: int) -> Run:
-        return fit(solvers[setting], data_of(seed), jax.random.fold_in(root, seed))
+        return fit(solvers[setting], data_of(seed), folded(root, seed))
 
     # Seeds that draw their own data are independent; otherwise they validate on the same rows again.
     redundancy = 1.0 if splits is None else repeats(splits[:1] if make_data else splits)

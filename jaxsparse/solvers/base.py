@@ -1,13 +1,14 @@
 """What the training loop asks of a solver."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from jax import Array
 
 from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.programs import Tier
 from jaxsparse.core.status import Status
 
 
@@ -78,6 +79,15 @@ class Solver(abc.ABC):
     def n_classes(self) -> int | None:
         """The number of classes, or None for regression. Folds are stratified for classes."""
         return None
+
+    @property
+    def layout(self) -> Hashable:
+        """The runs of a sweep go under one `vmap` only where this is the same."""
+        return None
+
+    def first_tier(self, data: Data) -> Tier:
+        """How a fit runs until it has been repeated. Any but `OPTIMISED` says that it is brief."""
+        return Tier.OPTIMISED
 
     def read(self, data: Sequence[Any]) -> Data:
         """A user's data as checked arrays."""

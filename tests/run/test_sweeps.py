@@ -126,6 +126,7 @@ def test_bad_options_are_refused_by_cause(options, cause):
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_the_bar_shows_on_a_terminal_only(terminal, capsys, monkeypatch):
+    monkeypatch.setattr("jaxsparse.run.progress._SILENT_SECONDS", 0)
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
     js.sweep(js.HoKashyap(epochs=2), plane, seeds=2)

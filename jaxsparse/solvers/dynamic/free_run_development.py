@@ -88,7 +88,8 @@ class FreeRunDevelopment(Solver):
             slowest mode.
         samples: fit only about this many, in windows spread over the record. By default all.
         polish: whether links are regrown and pruned again at the end.
-        start: a fitted model with these lags and this budget, which is then only polished.
+        start: a fitted model with these lags and this budget, which is then only polished. Without
+            `polish` it only gives the architecture.
         capacity: the largest budget that the compiled code serves; by default this one, rounded up.
 
     >>> import jaxsparse as js
@@ -108,12 +109,13 @@ class FreeRunDevelopment(Solver):
     effort: float = static(default=1.0)
     window: int = static(default=1024)
     samples: int | None = static(default=None)
-    polish: bool = static(default=True)
+    polish: Any = True
     start: NARX | None = None
     capacity: int | None = static(default=None)
     max_budget: int = static(init=False)
     rounds: int = static(init=False)
 
+    revision = 2
     in_sequence = True
 
     def __post_init__(self) -> None:
@@ -130,7 +132,7 @@ class FreeRunDevelopment(Solver):
             input_lags=_hashable(self.input_lags),
             hidden=None if self.hidden is None else layer_widths(self.hidden),
             max_budget=self.capacity or bucket(known, 16, steps=8),
-            rounds=len(Schedule(2 * self.window, 1, self.effort, self.polish).rounds),
+            rounds=len(Schedule(2 * self.window, 1, self.effort).rounds),
         )
 
     @property
@@ -171,10 +173,20 @@ class FreeRunDevelopment(Solver):
             check_count("restart", np.asarray(self.restart).item(), 0)
         if self.start is not None and self.start.lags != lags:
             raise ValueError(f"start has the lags {self.start.lags}, but this solver has {lags}")
-        if self.start is not None and not is_traced(self.start, self.budget):
+        if self.start is not None and not is_traced(self.start, self.budget, self.polish) and self.polish:
             check_budget(
                 self.budget, self.start.connections, least=self.start.connections, of="links in start"
             )
+
+    def blank_model(self, data: Any) -> NARX:
+        """A model without links. As `start`, it lets a search share its compiled code with a polish."""
+        lags = self.lags(data)
+        architecture, dtype = self.architecture(lags), data.X.dtype
+        weights, inputs = np.zeros(architecture.shape, dtype), np.zeros(architecture.inputs, dtype)
+        network = Network(
+            weights, weights[0], weights > 0, Scaling(inputs, inputs + 1), architecture, data.y.ndim == 1
+        )
+        return NARX(network, lags)
 
     def working_bytes(self, data: Any) -> int:
         architecture = self.architecture(self.lags(data))
@@ -192,13 +204,10 @@ class FreeRunDevelopment(Solver):
             signals.standardised(*scalings), signals.measured, weight.astype(dtype), self.samples
         )
         span = architecture.direct
-        if self.start is None:
-            links = _hidden_links(self._budget, int(span.sum())).astype(jnp.int32)
-            initial = initial_network(
-                jax.random.fold_in(key, self.restart), architecture, links, dtype, gain=1.0
-            )
-        else:
-            initial = _standardised(self.start, *scalings)
+        links = _hidden_links(self._budget, int(span.sum())).astype(jnp.int32)
+        initial = initial_network(jax.random.fold_in(key, self.restart), architecture, links, dtype, gain=1.0)
+        if self.start is not None:
+            initial = select(self._is_started, _standardised(self.start, *scalings), initial)
         linear = replace(initial, weights=0 * initial.weights, bias=0 * initial.bias, mask=jnp.asarray(span))
         one = jnp.ones((), dtype)
         growth = Growth.start(linear)._replace(ridge=jnp.ones(4, dtype), damping=1e-12 * one)
@@ -230,7 +239,7 @@ class FreeRunDevelopment(Solver):
         record = Record(growth.loss / objective.observations, count)
         stuck = jnp.where(this.compare, (growth.network.mask == state.best.network.mask).all(), state.stuck)
         growth = select(this.compare & (state.best.loss <= growth.loss), state.best, growth)
-        number = state.round + 1
+        number, last = state.round + 1, jnp.where(self.polish, len(schedule.rounds), schedule.polishing)
         state = state._replace(
             growth=growth,
             best=select(this.compare, growth, state.best),
@@ -238,7 +247,7 @@ class FreeRunDevelopment(Solver):
             round=jnp.where(
                 number == schedule.pruning, schedule.first_pruning_round(state.first, budget), number
             ),
-            status=jnp.where(number == len(schedule.rounds), jnp.int32(Status.CONVERGED), state.status),
+            status=jnp.where(number == last, jnp.int32(Status.CONVERGED), state.status),
         )
         return select(is_first, self._after_linear_fit(problem, state, record.loss), state), record
 
@@ -277,30 +286,33 @@ class FreeRunDevelopment(Solver):
         """A bad budget has its status, and must only stay within the arrays."""
         return jnp.clip(jnp.asarray(self.budget), 0, self.max_budget).astype(jnp.int32)
 
+    @property
+    def _is_started(self) -> Array:
+        return jnp.logical_and(self.start is not None, self.polish)
+
     def _schedule(self, problem: Problem) -> Schedule:
         weight = problem.objective.windows.weight
-        return Schedule(min(weight.shape[1], 2 * self.window), weight.size, self.effort, self.polish)
+        return Schedule(min(weight.shape[1], 2 * self.window), weight.size, self.effort)
 
     def _size(self, architecture: Architecture) -> int:
         """The length of a parameter vector that holds the most links of any round, and every bias."""
         span = architecture.inputs * architecture.outputs
-        hidden = 0 if self.start is not None else _hidden_links(np.float64(self.max_budget), span)
+        only_polishes = self.start is not None and self.capacity is None
+        hidden = 0 if only_polishes else _hidden_links(np.float64(self.max_budget), span)
         links = max(span + int(hidden) + 2 * len(architecture.hidden[1:]), int(peak_links(self.max_budget)))
         return bucket(min(links, architecture.max_links) + architecture.shape[1], 32, 8)
 
     def _after_linear_fit(self, problem: Problem, state: FreeRunState, mean_square: Array) -> FreeRunState:
         """Add the hidden units, on paths that hardly act yet; or go on from `start`."""
         error, network = jnp.maximum(jnp.sqrt(mean_square), 1e-7), problem.initial
-        if self.start is None:
-            linear, units = state.growth.network, network.architecture.units
-            hidden = ~restart_number(self.restart).linear
-            weights = network.weights.at[:, units:].multiply(0.3 * error) * hidden + linear.weights
-            bias = network.bias * hidden + linear.bias
-            network = replace(network, weights=weights, bias=bias, mask=network.mask | linear.mask)
-        else:
-            state = state._replace(round=jnp.int32(self._schedule(problem).polishing))
+        linear, units, started = state.growth.network, network.architecture.units, self._is_started
+        hidden = ~restart_number(self.restart).linear
+        weights = network.weights.at[:, units:].multiply(0.3 * error) * hidden + linear.weights
+        bias, mask = network.bias * hidden + linear.bias, network.mask | linear.mask
+        network = select(started, network, replace(network, weights=weights, bias=bias, mask=mask))
+        state = state._replace(round=jnp.where(started, self._schedule(problem).polishing, state.round))
         # A start is near its optimum, where full damping would waste the first rounds.
-        damping = jnp.ones_like(error) if self.start is None else error**2
+        damping = jnp.where(started, error**2, 1)
         growth = Growth.start(network)._replace(ridge=jnp.full(4, error**2), damping=damping)
         first = jnp.maximum(network.connections, self._budget).astype(jnp.int32)
         return state._replace(growth=growth, first=first, linear_error=error)

@@ -72,7 +72,7 @@ class Schedule:
     Pruning starts at the round `pruning`, and polishing at `polishing`.
     """
 
-    def __init__(self, steps: int, samples: int, effort: float, polish: bool) -> None:
+    def __init__(self, steps: int, samples: int, effort: float) -> None:
         # One step ahead first, and then ever further: a long horizon has many poor minima.
         growing = [horizon for horizon in (3, 10, 30, 100, 300, 1000) if 4 * horizon < steps]
         warm_up = [Round(5, horizon, _PRUNING_ROUNDS) for horizon in (1, 1, 1, 1, 1, *growing, math.inf)]
@@ -80,15 +80,14 @@ class Schedule:
         refill = [Round(4)] * 3
         rounds = [*warm_up, *(Round(4, left=left) for left in range(_PRUNING_ROUNDS - 1, 0, -1)), *refill]
         self.pruning, self.polishing, self.effort = len(warm_up), len(rounds), effort
-        if polish:
-            cycles = int(effort * min(_CYCLE_SAMPLES / samples, _MOST_CYCLES))
-            rounds += [Round(1), Round(1), Round(8), Round(8, compare=True)]
-            for cycle in range(cycles):
-                # Links are regrown and pruned again, which swaps those that no longer serve. Where poles and
-                # zeros cancel, any link seems free to go, so every other cycle may spare the new ones.
-                regrow = [Round(1, swell=1.0), Round(4, swell=0.5, spare=cycle % 2 == 1)]
-                rounds += [*regrow, *refill, Round(8, compare=True)]
-            rounds += [Round(10)] * cycles
+        cycles = int(effort * min(_CYCLE_SAMPLES / samples, _MOST_CYCLES))
+        rounds += [Round(1), Round(1), Round(8), Round(8, compare=True)]
+        for cycle in range(cycles):
+            # Links are regrown and pruned again, which swaps those that no longer serve. Where poles and
+            # zeros cancel, any link seems free to go, so every other cycle may spare the new ones.
+            regrow = [Round(1, swell=1.0), Round(4, swell=0.5, spare=cycle % 2 == 1)]
+            rounds += [*regrow, *refill, Round(8, compare=True)]
+        rounds += [Round(10)] * cycles
         self.rounds = rounds
 
     def at(self, number: Array) -> Round:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
+from scipy import sparse
 
+from jaxsparse.core.arrays import fori_loop, xp
 from jaxsparse.core.batching import when
 from jaxsparse.core.budget import bucket, budget_fits, check_budget
 from jaxsparse.core.data import Data, as_data
 from jaxsparse.core.losses import ClassLoss, Loss, as_loss
+from jaxsparse.core.programs import Tier
 from jaxsparse.core.pytree import is_traced, pytree, static
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.core.selection import top_mask
@@ -23,15 +25,19 @@ from jaxsparse.core.status import Status
 from jaxsparse.models.linear import Linear
 from jaxsparse.solvers.base import Result, Solver
 from jaxsparse.solvers.linear.annealing import Momentum, anneal
-from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
+from jaxsparse.solvers.linear.groups import Groups, GroupSizes
+from jaxsparse.solvers.linear.matrix import StandardisedMatrix
 from jaxsparse.solvers.linear.newton import log_odds_map
 from jaxsparse.solvers.linear.objective import Objective
 from jaxsparse.solvers.linear.polish import Polish, as_given, by_evidence, sharpened, unpenalised
 from jaxsparse.solvers.linear.random_effects import RandomEffects
 from jaxsparse.solvers.linear.search import Search, Subset
+from jaxsparse.solvers.linear.sparse import SparseMatrix
 from jaxsparse.solvers.traits import Traits
 
 _TRACED_CAPACITY = 128
+# Up to this size a fit takes less time without the compiler than the compiler does.
+_BRIEF_CELLS = 2**24
 _FEWEST_ANNEAL_STEPS, _SMALL_CELLS = 8, 2**17
 
 
@@ -107,8 +113,8 @@ class AnnealedDilution(Solver):
     loss: str | Loss = static(default="margin")
     classes: int = static(default=2)
     ridge: Any = None
-    groups: Any = static(default=None)
-    keep: Any = static(default=())
+    groups: Any = None
+    keep: Any = ()
     allowed: Any = None
     start: Linear | None = None
     calibrate: bool = static(default=False)
@@ -120,6 +126,7 @@ class AnnealedDilution(Solver):
     capacity: int | None = static(default=None)
     traits: Traits | None = None
     max_budget: int = static(init=False)
+    group_sizes: GroupSizes | None = static(init=False)
 
     shares_capacity = True
 
@@ -129,15 +136,15 @@ class AnnealedDilution(Solver):
             raise ValueError("anneal_steps must be at least 2, and swap_rounds at least 0")
         check_budget(self.budget)
         needed = _TRACED_CAPACITY if is_traced(self.budget) else bucket(int(np.max(self.budget)))
-        object.__setattr__(self, "max_budget", self.capacity or needed)
-        keep = np.atleast_1d(() if self.keep is None else self.keep)
-        if keep.size and keep.dtype.kind not in "biu":
-            raise ValueError(f"keep must hold the indices of inputs, not {self.keep!r}")
-        object.__setattr__(
-            self, "keep", tuple((np.flatnonzero(keep) if keep.dtype == bool else keep).tolist())
+        if is_traced(self.groups):
+            raise ValueError("groups set the sizes of arrays, so make the solver outside the transformation")
+        labels = None if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+        self.__dict__.update(
+            max_budget=self.capacity or needed,
+            keep=self.keep if is_traced(self.keep) else _checked_keep(self.keep),
+            groups=None if labels is None else labels.astype(np.int32),
+            group_sizes=GroupSizes.of(labels, self.capacity or needed, shared=self.traits is not None),
         )
-        if self.groups is not None:
-            object.__setattr__(self, "groups", tuple(np.unique(self.groups, return_inverse=True)[1].tolist()))
 
     @property
     def revision(self) -> int:  # type: ignore[override]
@@ -151,20 +158,39 @@ class AnnealedDilution(Solver):
     def n_classes(self) -> int | None:
         return self._loss.n_classes
 
+    @property
+    def layout(self) -> Hashable:
+        return tuple(np.asarray(part).tobytes() for part in jax.tree.leaves((self.groups, self.keep)))
+
+    def read(self, data: Sequence[Any]) -> Data:
+        return as_data(data, keep_sparse=self._loss.takes_numpy)
+
+    def first_tier(self, data: Data) -> Tier:
+        if sparse.issparse(data.X):
+            return Tier.ONLY_NUMPY
+        if (data.X.size + self.working_bytes(data) // 8) * math.prod(
+            self._loss.shape(data.y)
+        ) ** 0.5 > _BRIEF_CELLS:
+            return Tier.OPTIMISED
+        return Tier.NUMPY if self._loss.takes_numpy else Tier.QUICK
+
     def check(self, data: Data) -> None:
         inputs = data.X.shape[1]
         if self.groups is not None and len(self.groups) != inputs:
             raise ValueError(f"groups has {len(self.groups)} labels, but X has {inputs} inputs")
-        if any(not 0 <= index < inputs for index in self.keep):
-            raise ValueError(f"keep holds {list(self.keep)}, but the inputs are numbered 0 to {inputs - 1}")
+        keep = np.zeros(0, int) if is_traced(self.keep) else np.asarray(self.keep)
+        keep = np.flatnonzero(keep) if keep.dtype == bool else keep.astype(int)
+        if ((keep < 0) | (keep >= inputs)).any():
+            raise ValueError(f"keep holds {keep.tolist()}, but the inputs are numbered 0 to {inputs - 1}")
         if self.start is not None and self.start.mask.shape[-1] != inputs:
             raise ValueError(f"start has {self.start.mask.shape[-1]} inputs, but X has {inputs}")
         if self.allowed is not None and np.shape(self.allowed) != (inputs,):
             raise ValueError(f"allowed has the shape {np.shape(self.allowed)}, but X has {inputs} inputs")
-        groups = Groups(self.groups, inputs)
-        check_budget(self.budget, groups.count, of="inputs" if groups.single else "groups")
+        check_budget(
+            self.budget, self._sizes(inputs).groups, of="inputs" if self.groups is None else "groups"
+        )
         check_budget(self.budget, self.max_budget, of="connections that `capacity` gives room for")
-        forced = groups.holding(self.keep).sum()
+        forced = len(np.unique(keep if self.groups is None or is_traced(self.groups) else self.groups[keep]))
         if not is_traced(self.budget) and self.budget < forced:
             raise ValueError(f"budget {self.budget} is too small: keep alone takes {forced}")
         if not is_traced(self.ridge) and self.ridge is not None and not self.ridge > 0:
@@ -175,34 +201,35 @@ class AnnealedDilution(Solver):
 
     def working_bytes(self, data: Data) -> int:
         rows, inputs = data.X.shape
-        width = Groups(self.groups, inputs).widest(self.max_budget) + 8
+        width = self._sizes(inputs).most_inputs + 8
         outputs = math.prod(self._loss.shape(data.y))
         hessians = 1 if self._loss.quadratic else outputs
         return 4 * width * (hessians * rows + outputs * inputs) * data.X.dtype.itemsize
 
-    def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, AnnealedState]:
-        data = as_data(data)
+    def init(self, data: Sequence[Any], key: Array | None) -> tuple[Problem, AnnealedState]:
+        data = self.read(data)
         inputs, dtype = data.X.shape[1], data.X.dtype
         targets, mean, scale = self._targets(data)
-        allowed = jnp.ones(inputs, bool) if self.allowed is None else jnp.asarray(self.allowed)
+        allowed = xp.ones(inputs, bool) if self.allowed is None else xp.asarray(self.allowed)
         # Gates pay where rows are scarce. Elsewhere swaps do as well, so a large table takes few steps.
-        rows, width = data.weight.sum(), allowed.sum()
-        share = jnp.maximum(width / (2 * rows), _SMALL_CELLS / (rows * width))
-        steps = jnp.maximum(share * self.anneal_steps, _FEWEST_ANNEAL_STEPS)
-        steps = jnp.minimum(steps, self.anneal_steps).astype(jnp.int32)
-        matrix = StandardisedMatrix.of(data, allowed, self.traits.bounds if self.traits else None)
+        rows, width = data.weight.sum(), allowed.sum(dtype=dtype)
+        share = xp.maximum(width / (2 * rows), _SMALL_CELLS / (rows * width))
+        steps = xp.maximum(share * self.anneal_steps, _FEWEST_ANNEAL_STEPS)
+        steps = xp.minimum(steps, self.anneal_steps).astype(xp.int32)
+        kind = SparseMatrix if sparse.issparse(data.X) else StandardisedMatrix
+        matrix = kind.of(data, allowed, self.traits.bounds if self.traits else None)
         problem = Problem(matrix, targets, mean, scale, allowed, steps)
 
         search = self._search(problem)
-        most, least = jnp.minimum(self.max_budget, search.allowed.sum()), search.forced.sum()
-        y, gates, zero = (jnp.zeros(shape, dtype) for shape in ((mean.size, inputs), search.groups.count, ()))
+        most, least = xp.minimum(self.max_budget, search.allowed.sum()), search.forced.sum()
+        y, gates, zero = (xp.zeros(shape, dtype) for shape in ((mean.size, inputs), search.groups.size, ()))
         state = AnnealedState(
             subset=Subset(gates > 0, y, y[:, 0], zero),
             momentum=Momentum(y, y, y, zero),
             s=gates,
             r=zero,
             strength=gates,
-            iteration=jnp.int32(0),
+            iteration=xp.int32(0),
             status=Status.first(budget_fits(self.budget, most, least=least), self._loss.accepts(data)),
         )
         return problem, state if self.start is None else self._warm(problem, state, self.start)
@@ -215,7 +242,7 @@ class AnnealedDilution(Solver):
         state = when(annealing, lambda state: self._anneal(problem, state), state)
         state = when(~annealing & running, lambda state: self._swap(problem, state), state)
         gates = state.s if self.record_gates else state.s[:0]
-        record = AnnealedRecord(state.subset.value, state.r, gates, (state.s > 0).sum(dtype=jnp.int32))
+        record = AnnealedRecord(state.subset.value, state.r, gates, (state.s > 0).sum(dtype=xp.int32))
         return replace(state, iteration=state.iteration + 1), record
 
     def finish(self, problem: Problem, state: AnnealedState) -> Result:
@@ -226,13 +253,13 @@ class AnnealedDilution(Solver):
             y, intercept = affine[:, 1:] @ y, affine[:, 1:] @ intercept + affine[:, 0]
         elif self.calibrate and self._loss.coupled:
             # Softmax ignores a shift of all its scores, so nothing else holds it.
-            intercept -= intercept.mean()
+            intercept = intercept - intercept.mean()
         shape = problem.target_mean.shape
         model = Linear(
             weights=(problem.target_scale * y).T.reshape(-1, *shape),
             bias=problem.target_scale * intercept.reshape(shape) + problem.target_mean,
             mask=search.groups.spread(mask),
-            connections=mask.sum(dtype=jnp.int32),
+            connections=mask.sum(dtype=xp.int32),
             scaling=problem.matrix.scaling,
         )
         return Result(model, state, Status.ended(state.status))
@@ -242,25 +269,25 @@ class AnnealedDilution(Solver):
         sizes = self._search(problem).groups.norms(state.subset.weights)
         return replace(
             state,
-            strength=jnp.where(state.subset.mask, sizes, -1),
+            strength=xp.where(state.subset.mask, sizes, -1),
             iteration=problem.anneal_steps,
             status=Status.reopened(state.status),
         )
 
     def screening_scores(self, data: Data) -> Array:
         """(2, groups): each one's strength after the first step of annealing, and after the last."""
-        problem, state = self.init(data, jax.random.key(0))
+        problem, state = self.init(data, None)
 
         def advance(count: Array, carry: tuple[Array, AnnealedState]) -> tuple[Array, AnnealedState]:
             state = self._anneal(problem, replace(carry[1], iteration=count))
-            return jnp.where(count == 0, state.strength, carry[0]), state
+            return xp.where(count == 0, state.strength, carry[0]), state
 
-        first, end = lax.fori_loop(jnp.int32(0), problem.anneal_steps, advance, (state.strength, state))
-        return jnp.stack([first, end.strength])
+        first, end = fori_loop(problem.anneal_steps, advance, (state.strength, state))
+        return xp.stack([first, end.strength])
 
     def row_losses(self, model: Linear, data: Data) -> Array:
         """The loss's metric; the Brier score where the scores were calibrated after fitting."""
-        scores, targets = model(data.X).reshape(len(data.X), -1).T, self._loss.targets(data.y)
+        scores, targets = model(data.X).reshape(len(data.y), -1).T, self._loss.targets(data.y)
         if calibrated := self._calibrated:
             return calibrated.brier(scores, targets)
         return self._loss.metric(scores, targets, data.weight)
@@ -283,26 +310,29 @@ class AnnealedDilution(Solver):
             return unpenalised
         return by_evidence if self.traits and loss.gives_log_odds else sharpened
 
+    def _sizes(self, inputs: int) -> GroupSizes:
+        return self.group_sizes or GroupSizes(inputs, min(self.max_budget, inputs))
+
     def _targets(self, data: Data) -> tuple[Array, Array, Array]:
         """The scaled targets, and the mean and scale of the scores."""
         loss, targets = self._loss, self._loss.targets(data.y)
         each = loss.scaling(targets, data.weight)
         # One scale for all outputs, so that their errors add in the user's units.
-        scaling = Scaling(each.mean, jnp.sqrt(jnp.mean(each.scale**2)))
+        scaling = Scaling(each.mean, xp.sqrt(xp.mean(each.scale**2)))
         return loss.scaled(targets, scaling), each.mean.reshape(loss.shape(data.y)), scaling.scale
 
     def _search(self, problem: Problem) -> Search:
         matrix, traits, default_ridge = problem.matrix, self.traits, 1.0 if self.n_classes else 1e-3
-        ridge = jnp.full_like(matrix.mean, default_ridge if self.ridge is None else self.ridge)
-        groups, effects = Groups(self.groups, len(ridge)), None
+        ridge = xp.full_like(matrix.mean, default_ridge if self.ridge is None else self.ridge)
+        groups, effects = Groups.of(self.groups, self._sizes(len(ridge))), None
         if traits and traits.levels is not None:
             effects = RandomEffects.of(traits.levels, groups, matrix.gain, self._null_curvature(problem))
         ridge = ridge * traits.share if traits else ridge
         objective = Objective(self._loss, problem.targets, matrix.weight, ridge, effects)
-        forced = jnp.asarray(groups.holding(self.keep))
-        allowed = groups.total(problem.allowed.astype(jnp.int32)) > 0
-        pairs = jnp.asarray(traits.pairs) if traits else None
-        return Search(matrix, groups, objective, forced, allowed, self.max_budget, pairs)
+        forced = groups.holding(xp.asarray(self.keep))
+        allowed = groups.total(problem.allowed.astype(xp.int32)) > 0
+        pairs = xp.asarray(traits.pairs) if traits else None
+        return Search(matrix, groups, objective, forced, allowed, pairs)
 
     def _null_curvature(self, problem: Problem) -> Array:
         """The loss's curvature along a standardised input, for a model that predicts the mean."""
@@ -310,18 +340,18 @@ class AnnealedDilution(Solver):
         if not self.n_classes:
             return rows * self._loss.typical_curvature
         shares = problem.targets @ problem.matrix.weight / rows
-        return 4 * rows * self._loss.typical_curvature * jnp.mean(shares * (1 - shares))
+        return 4 * rows * self._loss.typical_curvature * xp.mean(shares * (1 - shares))
 
     def _warm(self, problem: Problem, state: AnnealedState, start: Linear) -> AnnealedState:
         matrix, groups, objective, *_ = self._search(problem)
-        coef = jnp.asarray(start.coef, state.r.dtype).reshape(len(matrix.mean), -1).T
-        centre = coef @ matrix.scaling.mean + jnp.ravel(start.intercept - problem.target_mean)
+        coef = xp.asarray(start.coef, state.r.dtype).reshape(len(matrix.mean), -1).T
+        centre = coef @ matrix.scaling.mean + xp.ravel(start.intercept - problem.target_mean)
         y = coef * matrix.scaling.scale / problem.target_scale
         intercept = (centre / problem.target_scale).astype(y.dtype)
         pull = groups.norms(matrix.rmatvec(objective.terms(matrix.matvec(y) + intercept[:, None]).slope))
         # The start's inputs rank first, by weight; the others fill a larger budget, by gradient.
-        kept = groups.total(jnp.asarray(start.mask, y.dtype)) > 0
-        strength = jnp.where(kept, groups.norms(y), -1 / (1 + pull))
+        kept = groups.total(xp.asarray(start.mask, y.dtype)) > 0
+        strength = xp.where(kept, groups.norms(y), -1 / (1 + pull))
         subset = state.subset._replace(weights=y, intercept=intercept)
         return replace(state, subset=subset, strength=strength, iteration=problem.anneal_steps)
 
@@ -331,7 +361,13 @@ class AnnealedDilution(Solver):
         unit = problem.matrix.weight.sum() * self._loss.typical_curvature
         r = (unit * self.r_start * (self.r_end / self.r_start) ** (count / last)).astype(dtype)
         subset, momentum, gates, strength = anneal(
-            self._search(problem), state.subset, state.momentum, count, r, unit, self.budget
+            self._search(problem),
+            state.subset,
+            state.momentum,
+            count,
+            r,
+            unit,
+            xp.asarray(self.budget, dtype),
         )
         return replace(state, subset=subset, momentum=momentum, s=gates, r=r, strength=strength)
 
@@ -339,14 +375,22 @@ class AnnealedDilution(Solver):
         """Round the gates, the first time; from then on, one round of swaps."""
         search = self._search(problem)
         rounding = state.iteration == problem.anneal_steps
-        rank = jnp.where(search.forced, jnp.inf, jnp.where(search.allowed, state.strength, -jnp.inf))
+        rank = xp.where(search.forced, xp.inf, xp.where(search.allowed, state.strength, -xp.inf))
         subset = when(
             rounding,
             lambda old: old._replace(
-                mask=top_mask(rank, self.budget, self.max_budget), value=jnp.full_like(old.value, jnp.inf)
+                mask=top_mask(rank, self.budget, self.max_budget), value=xp.full_like(old.value, xp.inf)
             ),
             state.subset,
         )
         subset, improved = search.improve(subset, rounding, state.status == Status.RUNNING)
-        status = lax.select(improved, state.status, jnp.int32(Status.CONVERGED))
+        status = xp.where(improved, state.status, xp.int32(Status.CONVERGED))
         return replace(state, subset=subset, s=subset.mask.astype(state.s.dtype), status=status)
+
+
+def _checked_keep(keep: Any) -> Any:
+    """Indices, or a bool for each input, as one array."""
+    array = np.atleast_1d(() if keep is None else keep)
+    if array.size and array.dtype.kind not in "biu":
+        raise ValueError(f"keep must hold the indices of inputs, not {keep!r}")
+    return array if array.size else ()

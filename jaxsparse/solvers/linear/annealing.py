@@ -5,10 +5,10 @@ With y = s∘w the objective is Σ loss + α/2·|y|² + r/2·Σ s(1−s)w², ove
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
+from jaxsparse.core.arrays import fori_loop, xp
 from jaxsparse.solvers.linear.search import Search, Subset
 
 _BISECTIONS = 12
@@ -25,24 +25,22 @@ class Momentum(NamedTuple):
 
 def open_gates(strength: Array, pressure: Array, budget: ArrayLike, forced: Array) -> Array:
     """Gates `clip((strength/τ − pressure)/(1 − pressure), 0, 1)`, with τ such that they sum to the budget."""
-    relative = strength / jnp.maximum(strength.sum(), 1e-30)
+    relative = strength / xp.maximum(strength.sum(), 1e-30)
 
     def gates(log_gain: Array) -> Array:
-        return jnp.where(
-            forced, 1, jnp.clip((relative * jnp.exp(log_gain) - pressure) / (1 - pressure), 0, 1)
-        )
+        return xp.where(forced, 1, xp.clip((relative * xp.exp(log_gain) - pressure) / (1 - pressure), 0, 1))
 
     def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bounds
         middle = (low + high) / 2
         too_many = gates(middle).sum() > budget
-        return jnp.where(too_many, low, middle), jnp.where(too_many, middle, high)
+        return xp.where(too_many, low, middle), xp.where(too_many, middle, high)
 
-    widest = jnp.array(-8, strength.dtype), jnp.array(24, strength.dtype)
-    fewer, more = map(gates, lax.fori_loop(0, _BISECTIONS, halve, widest))
+    widest = xp.array(-8, strength.dtype), xp.array(24, strength.dtype)
+    fewer, more = map(gates, fori_loop(_BISECTIONS, halve, widest))
     # The sum is all but linear between the bounds, so the rest of the way is one step.
-    gap = jnp.maximum(more.sum() - fewer.sum(), 1e-30)
-    return fewer + jnp.clip((budget - fewer.sum()) / gap, 0, 1) * (more - fewer)
+    gap = xp.maximum(more.sum() - fewer.sum(), 1e-30)
+    return fewer + xp.clip((budget - fewer.sum()) / gap, 0, 1) * (more - fewer)
 
 
 def anneal(
@@ -60,9 +58,9 @@ def anneal(
     # The curvature met along the last step is far below XᵀX's top eigenvalue once the weights are sparse and
     # most rows clear their margin. The first step only measures it.
     moved = probe - last.probe
-    met = (moved * (gradient - last.gradient)).sum() / jnp.maximum((moved**2).sum(), 1e-30)
-    stiffness = jnp.maximum(jnp.maximum(1.5 * met, unit), jnp.where(count > 1, 0.7 * last.stiffness, 0))
-    stiffness = jnp.where(count > 0, stiffness, 1000 * unit)
+    met = (moved * (gradient - last.gradient)).sum() / xp.maximum((moved**2).sum(), 1e-30)
+    stiffness = xp.maximum(xp.maximum(1.5 * met, unit), xp.where(count > 1, 0.7 * last.stiffness, 0))
+    stiffness = xp.where(count > 0, stiffness, 1000 * unit)
 
     stepped, pressure = probe - gradient / stiffness, r / stiffness
     strength = groups.norms(stepped)

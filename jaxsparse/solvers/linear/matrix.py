@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from dataclasses import replace
+from typing import Self
+
+from jax import Array
 
 from jaxsparse.core import xla
+from jaxsparse.core.arrays import gathered, inner, xp
 from jaxsparse.core.batching import in_any_run
 from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import pytree
 from jaxsparse.core.scaling import Scaling
-
-
-def _squares_times(columns: Array, values: Array) -> Array:
-    return xla.in_blocks(lambda block: jnp.inner(values, block**2), columns)
 
 
 @pytree
@@ -38,21 +36,25 @@ class StandardisedMatrix:
         X, _, weight = data
         # Any typical value will do to keep an offset from eating digits: take the median of three rows.
         # They count in some run, since a row of weight 0 may hold anything.
-        rank = jnp.cumsum(in_any_run(weight > 0), dtype=jnp.int32)
-        a, b, c = X[jnp.sum(rank <= (jnp.arange(3) * rank[-1] // 4)[:, None], axis=1)]
-        origin = jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
+        rank = xp.cumsum(in_any_run(weight > 0), dtype=xp.int32)
+        a, b, c = X[xp.sum(rank <= (xp.arange(3) * rank[-1] // 4)[:, None], axis=1)]
+        origin = xp.clip(c, xp.minimum(a, b), xp.maximum(a, b))
         columns = xla.in_blocks(lambda rows: (rows - origin).T, X)
         unclipped = None if bounds is None else columns
-        columns = columns if bounds is None else jnp.clip(columns, *(bounds - origin)[..., None])
-        share = weight / weight.sum()
-        mean, mean_square = columns @ share, _squares_times(columns, share)
+        columns = columns if bounds is None else xp.clip(columns, *(bounds - origin)[..., None])
+        return cls(columns, origin, origin, origin, weight, unclipped)._standardised(allowed)
+
+    def _standardised(self, allowed: Array) -> Self:
+        """With `mean` and `gain` filled in."""
+        share = self.weight / self.weight.sum()
+        mean, mean_square = self.columns @ share, self._squares_times(share)
         variance = mean_square - mean**2
-        varies = allowed & (variance > 256 * jnp.finfo(X.dtype).eps * mean_square)
-        return cls(columns, origin, mean, jnp.where(varies, lax.rsqrt(variance), 0), weight, unclipped)
+        varies = allowed & (variance > 256 * xp.finfo(mean.dtype).eps * mean_square)
+        return replace(self, mean=mean, gain=xp.where(varies, 1 / xp.sqrt(variance), 0))
 
     @property
     def scaling(self) -> Scaling:
-        return Scaling(self.origin + self.mean, 1 / jnp.where(self.gain > 0, self.gain, 1))
+        return Scaling(self.origin + self.mean, 1 / xp.where(self.gain > 0, self.gain, 1))
 
     def matvec(self, weights: Array) -> Array:
         """(…, inputs) weights to (…, rows) scores."""
@@ -61,58 +63,29 @@ class StandardisedMatrix:
 
     def rmatvec(self, values: Array) -> Array:
         """(…, rows) values to their (…, inputs) products with each input."""
-        # A CPU copies the right operand of a product. The barrier keeps the table on the left.
-        products = jnp.moveaxis(xla.stored(jnp.inner(self.columns, values)), 0, -1)
-        return (products - values.sum(-1, keepdims=True) * self.mean) * self.gain
+        return (self._times(values) - values.sum(-1, keepdims=True) * self.mean) * self.gain
 
     def energy(self, curvature: Array, products: Array) -> Array:
         """Σ curvature·x² for each input, given `products = rmatvec(curvature)`."""
-        about_origin = (
-            _squares_times(self.columns, curvature) - curvature.sum(-1, keepdims=True) * self.mean**2
-        )
+        about_origin = self._squares_times(curvature) - curvature.sum(-1, keepdims=True) * self.mean**2
         return about_origin * self.gain**2 - 2 * self.mean * self.gain * products
 
     def gather(self, inputs: Array, clipped: bool = False) -> Array:
         """A row of ones for the intercept, then these inputs. An index past the end gives zeros."""
-        gain = self.gain.at[inputs].get(mode="fill", fill_value=0)
-        offset = jnp.append(-1, self.mean.at[inputs].get(mode="clip") * gain)
+        gain = gathered(self.gain, inputs)
+        one = xp.ones(1, gain.dtype)
+        offset = xp.append(-one, self.mean.take(inputs, mode="clip") * gain)
         # Any column stands in for the ones, at a gain of 0: joining rows on afterwards costs a slow copy.
+        chosen = self._chosen(xp.append(0, inputs), clipped)
+        return chosen * xp.append(0 * one, gain)[:, None] - offset[:, None]
+
+    def _chosen(self, inputs: Array, clipped: bool) -> Array:
         columns = self.columns if clipped or self.unclipped is None else self.unclipped
-        chosen = columns.at[jnp.append(0, inputs)].get(mode="clip")
-        return chosen * jnp.append(0, gain)[:, None] - offset[:, None]
+        return columns.take(inputs, axis=0, mode="clip")
 
+    def _times(self, values: Array) -> Array:
+        # A CPU copies the right operand of a product. The barrier keeps the table on the left.
+        return xp.moveaxis(xla.stored(inner(self.columns, values)), 0, -1)
 
-class Groups:
-    """Which inputs are kept or dropped together. Without labels each input is its own group."""
-
-    def __init__(self, labels: tuple[int, ...] | None, inputs: int) -> None:
-        self.single = labels is None
-        self.of_input = np.arange(inputs) if labels is None else np.asarray(labels)
-        self.sizes = np.bincount(self.of_input)
-        self.count = len(self.sizes)
-
-    def total(self, values: Array) -> Array:
-        """Sum (…, inputs) to (…, groups)."""
-        if self.single:
-            return values
-        return jnp.zeros((*values.shape[:-1], self.count), values.dtype).at[..., self.of_input].add(values)
-
-    def spread(self, values: Array) -> Array:
-        """Repeat (…, groups) to (…, inputs)."""
-        return values if self.single else values[..., self.of_input]
-
-    def shared(self, values: Array) -> Array:
-        """For each of (…, inputs), the sum over its group."""
-        return self.spread(self.total(values))
-
-    def norms(self, weights: Array) -> Array:
-        """The size of each group's (outputs, inputs) weights."""
-        return jnp.sqrt(self.total((weights**2).sum(0)))
-
-    def widest(self, count: int) -> int:
-        """The most inputs that `count` groups can hold."""
-        return int(np.sort(self.sizes)[::-1][:count].sum())
-
-    def holding(self, inputs: tuple[int, ...]) -> np.ndarray:
-        """(groups,) bool: the groups of these inputs."""
-        return np.isin(np.arange(self.count), self.of_input[list(inputs)])
+    def _squares_times(self, values: Array) -> Array:
+        return xla.in_blocks(lambda block: inner(values, block**2), self.columns)

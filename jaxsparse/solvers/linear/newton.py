@@ -2,17 +2,16 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from jaxsparse.core.linalg import cholesky, solve_factored
+from jaxsparse.core.arrays import inner, while_loop, xp
+from jaxsparse.core.linalg import cholesky, conjugate_gradients, solve_factored
 from jaxsparse.core.losses import Logistic, NoisyLogistic
 from jaxsparse.solvers.linear.objective import Objective
 
 _MOST_STEPS = 40
-_CONJUGATE_STEPS = 8
+_CONJUGATE_STEPS, _CONJUGATE_TOLERANCE = 8, 1e-2
 
 
 class Fit(NamedTuple):
@@ -26,15 +25,15 @@ class Fit(NamedTuple):
 
 def gram(active: Array, curvature: Array) -> Array:
     """The loss's Hessian for each output; one for all if they share their curvature."""
-    return jnp.inner(curvature[:, None] * active, active)
+    return inner(curvature[:, None] * active, active)
 
 
 def hessian_factor(objective: Objective, hessian: Array, penalties: Array) -> Array:
     """The Cholesky factors of the penalised Hessians."""
     # Copied inputs, or a class with no row inside its margin, would leave it singular at this precision.
-    diagonal = jnp.diagonal(hessian, axis1=1, axis2=2)
-    floor = 32 * jnp.finfo(hessian.dtype).eps * (diagonal + 1e-3 * objective.weight.sum())
-    return cholesky(hessian + (penalties + floor)[:, None] * jnp.eye(len(penalties), dtype=hessian.dtype))
+    diagonal = xp.diagonal(hessian, axis1=1, axis2=2)
+    floor = 32 * xp.finfo(hessian.dtype).eps * (diagonal + 1e-3 * objective.weight.sum())
+    return cholesky(hessian + (penalties + floor)[:, None] * xp.eye(len(penalties), dtype=hessian.dtype))
 
 
 def _solve(factor: Array, values: Array) -> Array:
@@ -54,17 +53,17 @@ def _direction(objective: Objective, active: Array, fit: Fit, constant: Array | 
         return objective.loss.hessian_times(fit.scores, terms, objective.weight, change)
 
     slope = terms.slope + bend(fit.weights @ active - fit.scores)
-    gradient = jnp.inner(slope, active) + penalties * fit.weights
+    gradient = inner(slope, active) + penalties * fit.weights
     if objective.loss.coupled:
         # Softmax couples the classes. Their separate Hessians precondition the joint one, which is too large
         # to form. The small shift holds the one direction that softmax ignores: all intercepts together.
         shift = penalties + 1e-5 * objective.weight.sum() * (penalties == 0)
-        step, _ = jax.scipy.sparse.linalg.cg(
-            lambda v: jnp.inner(bend(v @ active), active) + shift * v,
+        step = conjugate_gradients(
+            lambda v: inner(bend(v @ active), active) + shift * v,
             -gradient,
-            M=lambda v: _solve(factor, v),
-            tol=1e-2,
-            maxiter=_CONJUGATE_STEPS,
+            lambda v: _solve(factor, v),
+            _CONJUGATE_TOLERANCE,
+            _CONJUGATE_STEPS,
         )
     else:
         step = -_solve(factor, gradient)
@@ -72,7 +71,7 @@ def _direction(objective: Objective, active: Array, fit: Fit, constant: Array | 
 
 
 def refit(
-    objective: Objective, active: Array, start: Fit, tolerance: float, to_beat: ArrayLike = jnp.inf
+    objective: Objective, active: Array, start: Fit, tolerance: float, to_beat: ArrayLike = xp.inf
 ) -> Fit:
     """Minimise the objective over the (1 + inputs, rows) matrix `active`.
 
@@ -82,7 +81,7 @@ def refit(
     """
     constant = gram(active, objective.weight[None]) if objective.loss.quadratic else None
     unbounded = isinstance(objective.loss, Logistic | NoisyLogistic)
-    blank = objective.terms(jnp.zeros_like(start.scores)).value.sum()
+    blank = objective.terms(xp.zeros_like(start.scores)).value.sum()
 
     def advance(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, length, _, count = carry
@@ -96,23 +95,23 @@ def refit(
         if unbounded:
             # From saturated scores the first step, which has no value to beat, can end far worse than none.
             lost = (count == 0) & ~(value <= blank)
-            moved, scores = jnp.where(lost, 0, moved), jnp.where(lost, 0, scores)
-            value = jnp.where(lost, blank, value)
+            moved, scores = xp.where(lost, 0, moved), xp.where(lost, 0, scores)
+            value = xp.where(lost, blank, value)
         # Close to the minimum rounding hides the fall, and Newton's step is good anyway.
-        better = value <= fit.value * (1 + 8 * jnp.finfo(value.dtype).eps)
+        better = value <= fit.value * (1 + 8 * xp.finfo(value.dtype).eps)
         fit = Fit(
-            jnp.where(better, moved, fit.weights),
-            jnp.where(better, scores, fit.scores),
-            jnp.where(better, value, fit.value),
-            jnp.where(better.all(), strength, fit.strength),
+            xp.where(better, moved, fit.weights),
+            xp.where(better, scores, fit.scores),
+            xp.where(better, value, fit.value),
+            xp.where(better.all(), strength, fit.strength),
         )
-        total, hope = fit.value.sum(), jnp.abs(promise * length).sum()
+        total, hope = fit.value.sum(), xp.abs(promise * length).sum()
         going = (count == 0) | ((hope > tolerance * total) & (total - 2 * hope < to_beat))
-        return fit, jnp.where(better, jnp.minimum(2 * length, 1), length / 4), going, count + 1
+        return fit, xp.where(better, xp.minimum(2 * length, 1), length / 4), going, count + 1
 
-    unknown = jnp.full((len(start.weights) if objective.is_by_output else 1, 1), jnp.inf, active.dtype)
-    first = start._replace(value=unknown), jnp.ones_like(unknown), jnp.array(True), jnp.int32(0)
-    fit = lax.while_loop(lambda carry: carry[2] & (carry[3] < _MOST_STEPS), advance, first)[0]
+    unknown = xp.full((len(start.weights) if objective.is_by_output else 1, 1), xp.inf, active.dtype)
+    first = start._replace(value=unknown), xp.ones_like(unknown), xp.array(True), xp.int32(0)
+    fit = while_loop(lambda carry: carry[2] & (carry[3] < _MOST_STEPS), advance, first)[0]
     return fit._replace(value=fit.value.sum())
 
 
@@ -120,18 +119,18 @@ def log_odds_map(scores: Array, member: Array, weight: Array) -> Array:
     """(outputs, 1 + outputs): the affine map from margin scores to log-odds, by Platt's method."""
     inside = (member @ weight)[:, None]
     if len(scores) == 1:
-        shares = jnp.where(member > 0, (inside + 1) / (inside + 2), 1 / (weight.sum() - inside + 2))
+        shares = xp.where(member > 0, (inside + 1) / (inside + 2), 1 / (weight.sum() - inside + 2))
     else:
         own = (inside * member).sum(0)
-        shares = jnp.where(member > 0, own + 1, 1 / (len(scores) - 1)) / (own + 2)
+        shares = xp.where(member > 0, own + 1, 1 / (len(scores) - 1)) / (own + 2)
     share = weight / weight.sum()
     mean = scores @ share
-    spread = jnp.sqrt((scores - mean[:, None]) ** 2 @ share) + jnp.finfo(scores.dtype).eps ** 0.5
-    active = jnp.concatenate([jnp.ones_like(scores[:1]), (scores - mean[:, None]) / spread[:, None]])
+    spread = xp.sqrt((scores - mean[:, None]) ** 2 @ share) + xp.finfo(scores.dtype).eps ** 0.5
+    active = xp.concatenate([xp.ones_like(scores[:1]), (scores - mean[:, None]) / spread[:, None]])
     # Several classes have a scale for each pair, which needs a real penalty.
-    ridge = jnp.full(len(active), 1e-3 if len(scores) == 1 else 0.1, scores.dtype).at[0].set(0)
+    ridge = xp.array([0, *[1e-3 if len(scores) == 1 else 0.1] * len(scores)], scores.dtype)
     objective = Objective(Logistic(max(len(scores), 2)), shares, weight, ridge)
-    start = Fit(jnp.zeros((len(scores), len(active)), scores.dtype), jnp.zeros_like(scores), ridge[0], ridge)
+    start = Fit(xp.zeros((len(scores), len(active)), scores.dtype), xp.zeros_like(scores), ridge[0], ridge)
     fitted = refit(objective, active, start, 1e-7).weights
     scale = fitted[:, 1:] / spread
-    return jnp.concatenate([fitted[:, :1] - (scale @ mean)[:, None], scale], axis=1)
+    return xp.concatenate([fitted[:, :1] - (scale @ mean)[:, None], scale], axis=1)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
+from jaxsparse.core.arrays import gathered, xp
 from jaxsparse.core.losses import Loss, Terms
 from jaxsparse.solvers.linear.random_effects import RandomEffects
 
@@ -36,14 +36,14 @@ class Objective(NamedTuple):
         """For the active matrix of these inputs, whose intercept is free."""
 
         def taken(values: Array, idle: int) -> Array:
-            return jnp.pad(values.at[inputs].get(mode="fill", fill_value=idle), (1, 0))
+            return xp.concatenate([xp.zeros(1, values.dtype), gathered(values, inputs, idle)])
 
         effects = jax.tree.map(lambda values: taken(values, 0), self.effects)
         return self._replace(ridge=taken(self.ridge, 1), effects=effects)
 
     def noise(self, value: Array) -> Array:
         """What a unit of log-likelihood is worth, where the objective has this value."""
-        return jnp.ones_like(value) if self.loss.known_dispersion else 2 * value / self._observations
+        return xp.ones_like(value) if self.loss.known_dispersion else 2 * value / self._observations
 
     def penalties(self, strength: Array) -> Array:
         """The ridge on each weight, where the random effects have this α."""
@@ -54,10 +54,10 @@ class Objective(NamedTuple):
         losses = self.terms(scores).value.sum(-1, keepdims=True)
         squares = (self.ridge * weights**2).sum(-1, keepdims=True) / 2
         if self.is_by_output:
-            return losses + squares, jnp.zeros_like(self.ridge)
+            return losses + squares, xp.zeros_like(self.ridge)
         plain = value = losses.sum(keepdims=True) + squares.sum()
         if self.effects is None:
-            return value, jnp.zeros_like(self.ridge)
+            return value, xp.zeros_like(self.ridge)
         # Noise that is not known is estimated with the penalty in it, which takes a second pass.
         for _ in range(1 if self.loss.known_dispersion else 2):
             strength = self.effects.fitted(weights, self.noise(value))
@@ -65,7 +65,7 @@ class Objective(NamedTuple):
         price = len(weights) * self.effects.price(strength).sum()
         if self.loss.known_dispersion:
             return value + price, strength
-        return value * jnp.exp(2 * price / self._observations), strength
+        return value * xp.exp(2 * price / self._observations), strength
 
     @property
     def _observations(self) -> Array:

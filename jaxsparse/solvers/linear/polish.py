@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxsparse.core.arrays import fori_loop, while_loop, xp
 from jaxsparse.core.linalg import invert_factor
 from jaxsparse.core.losses import SIGNIFICANT_GAIN, NoisyLogistic, winners
 from jaxsparse.core.pytree import select
@@ -18,6 +19,12 @@ Polish = Callable[[Objective, Array, Fit], Fit]
 _TOLERANCE, _ROUGH_TOLERANCE, _MOST_EASING = 1e-7, 1e-4, 1e-4
 _FEW_WRONG, _ROWS_AN_INPUT = 0.03, 20
 _EVIDENCE_ROUNDS, _SETTLED, _FACTORS = 20, 0.1, (1e-8, 1e4)
+
+
+class _Trial(NamedTuple):
+    fit: Fit
+    factor: Array
+    loss: Array
 
 
 def as_given(objective: Objective, active: Array, fit: Fit, factor: Array | float = 1.0) -> Fit:
@@ -34,16 +41,17 @@ def by_evidence(objective: Objective, active: Array, fit: Fit) -> Fit:
     """With the ridge of MacKay's evidence rule. A chance of wrong labels stays only if it is significant."""
     loss = objective.loss
     if not isinstance(loss, NoisyLogistic):
-        return _evident(objective, active, fit, jnp.ones((), active.dtype))[0]
+        return _evident(objective, active, fit, xp.ones((), active.dtype))[0]
 
-    def attempt(last: tuple[Fit, Array], most: Array) -> tuple[tuple[Fit, Array], tuple[Fit, Array]]:
-        own = objective._replace(loss=replace(loss, most=most))
-        found, factor = _evident(own, active, *last)
-        return (found, factor), (found, own.terms(found.scores).value.sum())
+    def attempt(number: Array, carry: tuple[_Trial, _Trial]) -> tuple[_Trial, _Trial]:
+        last = carry[1]
+        own = objective._replace(loss=replace(loss, most=xp.array([loss.most, 0], active.dtype)[number]))
+        found, factor = _evident(own, active, last.fit, last.factor)
+        return last, _Trial(found, factor, own.terms(found.scores).value.sum())
 
-    start = fit, jnp.ones((), active.dtype)
-    (plain, _), (fits, losses) = lax.scan(attempt, start, jnp.array([loss.most, 0], active.dtype))
-    return select(losses[1] - losses[0] > SIGNIFICANT_GAIN, Fit(*(part[0] for part in fits)), plain)
+    start = _Trial(fit, xp.ones((), active.dtype), fit.value)
+    noisy, plain = fori_loop(2, attempt, (start, start))
+    return select(plain.loss - noisy.loss > SIGNIFICANT_GAIN, noisy.fit, plain.fit)
 
 
 def _evident(objective: Objective, active: Array, fit: Fit, factor: Array) -> tuple[Fit, Array]:
@@ -55,39 +63,39 @@ def _evident(objective: Objective, active: Array, fit: Fit, factor: Array) -> tu
 
     def update(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, _, factor, count = carry
-        own = objective._replace(ridge=jnp.where(ridge > 0, factor, _MOST_EASING) * objective.ridge)
+        own = objective._replace(ridge=xp.where(ridge > 0, factor, _MOST_EASING) * objective.ridge)
         fit = refit(own, active, fit, _ROUGH_TOLERANCE)
         hessian = gram(active, objective.terms(fit.scores).curvature)
         variances = (invert_factor(hessian_factor(own, hessian, own.penalties(fit.strength))) ** 2).sum(1)
-        determined = jnp.sum((ridge > 0) * (1 - factor * ridge * variances))
-        wanted = jnp.clip(determined / jnp.sum(ridge * fit.weights**2), *_FACTORS)
-        return fit, factor, jnp.where(jnp.isnan(wanted), factor, wanted), count + 1
+        determined = xp.sum((ridge > 0) * (1 - factor * ridge * variances))
+        wanted = xp.clip(determined / xp.sum(ridge * fit.weights**2), *_FACTORS)
+        return fit, factor, xp.where(xp.isnan(wanted), factor, wanted), count + 1
 
     def unsettled(carry: tuple[Fit, Array, Array, Array]) -> Array:
         _, used, wanted, count = carry
-        return (count < _EVIDENCE_ROUNDS) & (jnp.abs(wanted - used) > _SETTLED * wanted)
+        return (count < _EVIDENCE_ROUNDS) & (xp.abs(wanted - used) > _SETTLED * wanted)
 
-    fit, factor, _, _ = lax.while_loop(unsettled, update, (fit, 0 * factor, factor, jnp.int32(0)))
+    fit, factor, _, _ = while_loop(unsettled, update, (fit, 0 * factor, factor, xp.int32(0)))
     return fit, factor
 
 
 def sharpened(objective: Objective, active: Array, fit: Fit) -> Fit:
     """With a far smaller ridge, if few rows are wrong and it mends most. The margin loss has no evidence."""
     labels, rows = winners(2 * objective.targets - 1), objective.weight.sum()
-    inputs = active[1:].any(1).sum()
+    inputs = active[1:].any(1).sum(dtype=rows.dtype)
 
     def wrong(fit: Fit) -> Array:
-        return jnp.sum(objective.weight * (winners(fit.scores) != labels))
+        return xp.sum(objective.weight * (winners(fit.scores) != labels))
 
     def attempt(carry: tuple[Array, Array, Fit]) -> tuple[Array, Array, Fit]:
         _, easing, _ = carry
         found = as_given(objective, active, fit, easing)
-        return (easing < 1) & ~(3 * wrong(found) <= wrong(fit)), jnp.ones_like(easing), found
+        return (easing < 1) & ~(3 * wrong(found) <= wrong(fit)), xp.ones_like(easing), found
 
     # The gap between separable classes narrows as inputs / rows, and the ridge that suits it as the square.
-    least = jnp.clip(jnp.square(4 * inputs / rows), _MOST_EASING, 1e-2)
+    least = xp.clip(xp.square(4 * inputs / rows), _MOST_EASING, 1e-2)
     # With few rows for each input, classes that overlap can be separated by chance.
-    few = jnp.where(rows >= _ROWS_AN_INPUT * inputs, _FEW_WRONG * rows, 0)
-    first = jnp.where(wrong(fit) <= few, least, 1).astype(rows.dtype)
-    sharp: Fit = lax.while_loop(lambda carry: carry[0], attempt, (jnp.array(True), first, fit))[2]
+    few = xp.where(rows >= _ROWS_AN_INPUT * inputs, _FEW_WRONG * rows, 0)
+    first = xp.where(wrong(fit) <= few, least, 1).astype(rows.dtype)
+    sharp: Fit = while_loop(lambda carry: carry[0], attempt, (xp.array(True), first, fit))[2]
     return sharp

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsparse.solvers.linear.matrix import Groups
+from jaxsparse.core.arrays import xp
+from jaxsparse.solvers.linear.groups import Groups
 
 # The values of α that are tried. A level with α rows is shrunk by half, under the squared loss.
 _STRENGTHS = 2 ** np.arange(-20, 16, 0.5)[:, None]
@@ -36,16 +36,16 @@ class RandomEffects(NamedTuple):
     @classmethod
     def of(cls, levels: Array, groups: Groups, gain: Array, curvature: Array) -> RandomEffects:
         """`curvature` is the loss's along a standardised input."""
-        unit = jnp.where(levels, gain**2, 0)
-        return cls(unit, jnp.asarray(groups.of_input), jnp.where(unit > 0, curvature / unit, 0))
+        unit = xp.where(levels, gain**2, 0)
+        return cls(unit, groups.of_input, xp.where(unit > 0, curvature / unit, 0))
 
     def price(self, strength: Array) -> Array:
         """Of each level, for one output, in units of the noise."""
-        return jnp.log1p(self.information / strength) / 2
+        return xp.log1p(self.information / strength) / 2
 
     def fitted(self, weights: Array, noise: Array) -> Array:
         """For each level, the α under which its column's (outputs, inputs) weights cost least."""
-        tried = jnp.asarray(_STRENGTHS, weights.dtype)
+        tried = xp.asarray(_STRENGTHS, weights.dtype)
         costs = tried * self.unit * (weights**2).sum(0) / 2 + noise * len(weights) * self.price(tried)
         return tried[self._by_column(costs).argmin(0), 0]
 
@@ -62,7 +62,7 @@ class RandomEffects(NamedTuple):
 
         `gradient` and `curvature` are (outputs, inputs). `by_column` gives each level its column's sum.
         """
-        tried = jnp.asarray(_STRENGTHS, gradient.dtype)
+        tried = xp.asarray(_STRENGTHS, gradient.dtype)
         falls = (gradient[:, None] ** 2 / (curvature[:, None] + tried * self.unit)).sum(0) / 2
         return tried[by_column(falls - noise * len(gradient) * self.price(tried)).argmax(0), 0]
 

@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxsparse.core.arrays import gathered, scattered, top_k, while_loop, xp
 from jaxsparse.core.batching import when
 from jaxsparse.core.pytree import select
-from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
+from jaxsparse.solvers.linear.groups import Groups
+from jaxsparse.solvers.linear.matrix import StandardisedMatrix
 from jaxsparse.solvers.linear.newton import Fit, refit
 from jaxsparse.solvers.linear.objective import Objective
 from jaxsparse.solvers.linear.polish import Polish
+from jaxsparse.solvers.linear.sparse import SparseMatrix, estimate_on_shortlist
 from jaxsparse.solvers.linear.swaps import Swaps, estimate_swaps
 
 _TOLERANCE = 1e-5
@@ -31,21 +33,20 @@ class Search(NamedTuple):
     objective: Objective
     forced: Array
     allowed: Array
-    capacity: int
     pairs: Array | None
 
     def _inputs(self, mask: Array) -> Array:
         """The kept inputs, padded with an index past the end."""
         kept = self.groups.spread(mask)
-        found, inputs = lax.top_k(kept.astype(jnp.float32), self.groups.widest(self.capacity))
-        return jnp.where(found > 0, inputs, len(kept))
+        found, inputs = top_k(kept.astype(xp.float32), self.groups.most_inputs)
+        return xp.where(found > 0, inputs, len(kept))
 
     def _packed(self, subset: Subset, inputs: Array) -> Array:
-        weights = subset.weights.at[:, inputs].get(mode="fill", fill_value=0)
-        return jnp.concatenate([subset.intercept[:, None], weights], axis=1)
+        weights = gathered(subset.weights, inputs)
+        return xp.concatenate([subset.intercept[:, None], weights], axis=1)
 
     def _unpacked(self, like: Subset, mask: Array, inputs: Array, fit: Fit) -> Subset:
-        weights = jnp.zeros_like(like.weights).at[:, inputs].set(fit.weights[:, 1:], mode="drop")
+        weights = scattered(xp.zeros_like(like.weights), inputs, fit.weights[:, 1:])
         return Subset(mask, weights, fit.weights[:, 0], fit.value)
 
     def _fit(self, subset: Subset) -> tuple[Array, Array, Fit]:
@@ -62,16 +63,25 @@ class Search(NamedTuple):
         The most promising swaps are first tried all at once, then fewer of them, then the best few alone,
         and last two inputs that help only together. An `unfitted` subset is only refitted.
         """
-        inputs, _, current = self._fit(subset)
+        inputs, active, current = self._fit(subset)
         scores = current.scores
         if self.matrix.unclipped is None:
             # Annealing leaves weights on inputs that are not kept.
             scores = self.matrix.matvec(subset.weights) + subset.intercept[:, None]
         free = self.allowed & ~subset.mask
+        estimate = estimate_on_shortlist if isinstance(self.matrix, SparseMatrix) else estimate_swaps
         swaps = when(
             ~unfitted & wanted,
-            lambda _: estimate_swaps(
-                self.matrix, self.groups, self.objective, inputs, current, free, self.forced, self.pairs
+            lambda _: estimate(
+                self.matrix,
+                self.groups,
+                self.objective,
+                inputs,
+                active,
+                current,
+                free,
+                self.forced,
+                self.pairs,
             ),
             Swaps.none(self.groups, scores.dtype),
         )
@@ -79,22 +89,22 @@ class Search(NamedTuple):
         exact = self.objective.loss.quadratic and self.groups.single
         alone = 1 if exact else 3 if self.groups.single else 6
         enough = _TOLERANCE * subset.value
-        n_singles = (swaps.gain[:alone] > (enough if exact else -jnp.inf)).sum()
+        n_singles = (swaps.gain[:alone] > (enough if exact else -xp.inf)).sum()
         joint = swaps.compatible() & (swaps.gain > enough)
-        rank, n_doubles = joint.cumsum(), swaps.double[0, 0] < self.groups.count
-        own = swaps.strength.at[inputs].set(current.strength[1:], mode="drop")
-        strength = jnp.where(unfitted, swaps.strength, own)
+        rank, n_doubles = joint.cumsum(), swaps.double[0, 0] < self.groups.size
+        own = scattered(swaps.strength, inputs, current.strength[1:])
+        strength = xp.where(unfitted, swaps.strength, own)
 
         def attempt(carry: tuple[Subset, Array, Array, Array]) -> tuple[Subset, Array, Array, Array]:
             _, _, at_once, tried = carry
-            chosen = jnp.where(at_once > 1, joint & (rank <= at_once), jnp.arange(len(joint)) == tried)
+            chosen = xp.where(at_once > 1, joint & (rank <= at_once), xp.arange(len(joint)) == tried)
             mask = swaps.apply(subset.mask, chosen & ~unfitted, ~unfitted & (tried == n_singles))
             inputs = self._inputs(mask)
             objective, weights = self.objective.on(inputs), self._packed(subset, inputs)
-            start = Fit(weights, scores, subset.value, jnp.pad(strength.at[inputs].get(mode="clip"), (1, 0)))
+            start = Fit(weights, scores, subset.value, strength.take(xp.append(0, inputs), mode="clip"))
             fit = refit(objective, self.matrix.gather(inputs), start, _TOLERANCE, subset.value)
             # Swaps made together may overlap; they must gain at least half of what the best promises alone.
-            needed = jnp.where(at_once > 1, jnp.maximum(enough, swaps.gain[0] / 2), enough)
+            needed = xp.where(at_once > 1, xp.maximum(enough, swaps.gain[0] / 2), enough)
             better = unfitted | (fit.value < subset.value - needed)
             return self._unpacked(subset, mask, inputs, fit), better, at_once // 3, tried + (at_once <= 1)
 
@@ -102,8 +112,8 @@ class Search(NamedTuple):
             _, better, _, tried = carry
             return wanted & ~better & (unfitted | (tried < n_singles + n_doubles))
 
-        start = subset, jnp.array(False), rank[-1], jnp.int32(0)
-        found, better, _, _ = lax.while_loop(hopeful, attempt, start)
+        start = subset, xp.array(False), rank[-1], xp.int32(0)
+        found, better, _, _ = while_loop(hopeful, attempt, start)
         return select(better, found, subset), better
 
     def finish(self, subset: Subset, polish: Polish) -> tuple[Subset, Array]:

@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxsparse.core.arrays import gathered, inner, scattered, top_k, xp
 from jaxsparse.core.batching import when
 from jaxsparse.core.linalg import cholesky, invert_factor
-from jaxsparse.solvers.linear.matrix import Groups, StandardisedMatrix
+from jaxsparse.solvers.linear.groups import Groups
+from jaxsparse.solvers.linear.matrix import StandardisedMatrix
 from jaxsparse.solvers.linear.newton import Fit, gram, hessian_factor
 from jaxsparse.solvers.linear.objective import Objective
 
@@ -31,19 +32,19 @@ class Swaps(NamedTuple):
 
     @classmethod
     def none(cls, groups: Groups, dtype: Any) -> "Swaps":
-        nobody = jnp.zeros(min(_CANDIDATES, groups.count), jnp.int32)
-        gain, strength = jnp.full(len(nobody), -jnp.inf, dtype), jnp.ones(len(groups.of_input), dtype)
-        return cls(nobody, nobody, gain, strength, jnp.full((2, 2), groups.count, jnp.int32))
+        nobody = xp.zeros(min(_CANDIDATES, groups.size), xp.int32)
+        gain, strength = xp.full(len(nobody), -xp.inf, dtype), xp.ones(len(groups.of_input), dtype)
+        return cls(nobody, nobody, gain, strength, xp.full((2, 2), groups.size, xp.int32))
 
     def compatible(self) -> Array:
         """The swaps that can be made at once: the best one for each dropped group."""
-        return ~jnp.tril(self.drop[:, None] == self.drop, -1).any(1)
+        return ~xp.tril(self.drop[:, None] == self.drop, -1).any(1)
 
     def apply(self, mask: Array, chosen: Array, doubly: Array) -> Array:
         """The mask after the `chosen` swaps, or after the double one."""
-        single = jnp.where(chosen & ~doubly, jnp.stack([self.add, self.drop]), len(mask))
-        groups = jnp.concatenate([single, jnp.where(doubly, self.double, len(mask))], axis=1)
-        return mask.at[groups].set(jnp.array([[True], [False]]), mode="drop")
+        single = xp.where(chosen & ~doubly, xp.stack([self.add, self.drop]), len(mask))
+        groups = xp.concatenate([single, xp.where(doubly, self.double, len(mask))], axis=1)
+        return scattered(mask, groups, xp.array([[True], [False]]))
 
 
 def estimate_swaps(
@@ -51,6 +52,7 @@ def estimate_swaps(
     groups: Groups,
     objective: Objective,
     inputs: Array,
+    active: Array,
     fit: Fit,
     free: Array,
     forced: Array,
@@ -64,7 +66,7 @@ def estimate_swaps(
     summed over outputs. That is exact for the squared loss. For groups h is a block, and the inputs of the
     new group are taken one by one. Random effects pay their price on entering, and get it back on leaving.
     """
-    active, kept, swaps = matrix.gather(inputs), objective.on(inputs), Swaps.none(groups, fit.value.dtype)
+    kept, swaps = objective.on(inputs), Swaps.none(groups, fit.value.dtype)
     terms = objective.terms(fit.scores)
     factor = hessian_factor(objective, gram(active, terms.curvature), kept.penalties(fit.strength))
     root = invert_factor(factor)
@@ -73,20 +75,20 @@ def estimate_swaps(
     cross = matrix.rmatvec(terms.curvature[:, None] * active)
     explained = inverse @ cross
     energy = matrix.energy(terms.curvature, cross[:, 0])
-    noise = 64 * jnp.finfo(active.dtype).eps * jnp.abs(energy)
-    unexplained = jnp.maximum(energy - (cross * explained).sum(1), noise) + objective.ridge
+    noise = 64 * xp.finfo(active.dtype).eps * xp.abs(energy)
+    unexplained = xp.maximum(energy - (cross * explained).sum(1), noise) + objective.ridge
     gradient = matrix.rmatvec(terms.slope)
 
     def joint_gains(_: Array) -> Array:
         first, second = (matrix.gather(side, clipped=True)[1:] for side in sides)
-        shared = jnp.inner(terms.curvature, first * second)
+        shared = inner(terms.curvature, first * second)
         shared -= (cross[..., sides[0]] * explained[..., sides[1]]).sum(1)
         return _joint_gain(gradient[:, sides.T], unexplained[:, sides.T], shared)
 
     if pairs is not None:
         sides = pairs.T
-        together = when(pairs.any(), joint_gains, jnp.zeros(len(pairs), active.dtype))
-    entering = leaving = jnp.zeros(1, active.dtype)
+        together = when(pairs.any(), joint_gains, xp.zeros(len(pairs), active.dtype))
+    entering = leaving = xp.zeros(1, active.dtype)
     if objective.effects is not None and kept.effects is not None:
         worth = objective.noise(fit.value)
         swaps = swaps._replace(
@@ -96,11 +98,11 @@ def estimate_swaps(
         entering = 2 * worth * len(gradient) * objective.effects.price(swaps.strength)
         leaving = 2 * worth * len(gradient) * kept.effects.price(fit.strength)[1:]
 
-    owner = jnp.asarray(groups.of_input).at[inputs].get(mode="fill", fill_value=groups.count)
-    removable = ~forced.at[owner].get(mode="fill", fill_value=True)
+    owner = gathered(groups.of_input, inputs, groups.size)
+    removable = ~gathered(forced, owner, True)
     weights, explained, inverse = fit.weights[:, 1:, None], explained[:, 1:], inverse[:, 1:, 1:]
     if groups.single:
-        scale = lax.rsqrt(jnp.diagonal(inverse, axis1=1, axis2=2))[..., None]
+        scale = 1 / xp.sqrt(xp.diagonal(inverse, axis1=1, axis2=2))[..., None]
         weights, explained = weights * scale, explained * scale
         relief, freed, cost = explained * weights, explained**2, (weights**2).sum((0, 2)) - leaving
     else:
@@ -110,24 +112,24 @@ def estimate_swaps(
         relief, freed = same @ (explained * weights), same @ explained**2
         cost = same @ ((weights**2).sum((0, 2)) - leaving)
     added = ((gradient[:, None] - relief) ** 2 / (unexplained[:, None] + freed)).sum(0) - entering
-    gains = jnp.where(removable[:, None], (groups.total(added) - cost[:, None]) / 2, -jnp.inf)
+    gains = xp.where(removable[:, None], (groups.total(added) - cost[:, None]) / 2, -xp.inf)
     best = gains.max(0)
-    gain, add = lax.top_k(jnp.where(free & ~jnp.isnan(best), best, -jnp.inf), min(_CANDIDATES, groups.count))
-    swaps = swaps._replace(add=add, drop=owner[gains[:, add].argmax(0)].astype(jnp.int32), gain=gain)
+    gain, add = top_k(xp.where(free & ~xp.isnan(best), best, -xp.inf), min(_CANDIDATES, groups.size))
+    swaps = swaps._replace(add=add, drop=owner[gains[:, add].argmax(0)].astype(xp.int32), gain=gain)
     if pairs is None:
         return swaps
-    labels = jnp.asarray(groups.of_input)[pairs]
-    together = jnp.where(free[labels].all(1) & (labels[:, 0] != labels[:, 1]), together, -jnp.inf)
-    cost = jnp.where(removable, cost / 2, jnp.inf)
-    others = jnp.where(owner == owner[cost.argmin()], jnp.inf, cost)
-    double = jnp.stack([labels[together.argmax()], owner[jnp.stack([cost.argmin(), others.argmin()])]])
+    labels = groups.of_input[pairs]
+    together = xp.where(free[labels].all(1) & (labels[:, 0] != labels[:, 1]), together, -xp.inf)
+    cost = xp.where(removable, cost / 2, xp.inf)
+    others = xp.where(owner == owner[cost.argmin()], xp.inf, cost)
+    double = xp.stack([labels[together.argmax()], owner[xp.stack([cost.argmin(), others.argmin()])]])
     pays = together.max() > cost.min() + others.min()
-    return swaps._replace(double=jnp.where(pays, double, groups.count).astype(jnp.int32))
+    return swaps._replace(double=xp.where(pays, double, groups.size).astype(xp.int32))
 
 
 def _joint_gain(gradient: Array, curvature: Array, shared: Array) -> Array:
     """(pairs,): the fall from adding both inputs of a pair: that of the first, then of the second's rest."""
     overlap = shared / curvature[..., 0]
     rest = curvature[..., 1] - overlap * shared
-    second = jnp.where(rest > 0, (gradient[..., 1] - overlap * gradient[..., 0]) ** 2 / rest, 0)
+    second = xp.where(rest > 0, (gradient[..., 1] - overlap * gradient[..., 0]) ** 2 / rest, 0)
     return (gradient[..., 0] ** 2 / curvature[..., 0] + second).sum(0) / 2

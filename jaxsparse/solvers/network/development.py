@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxsparse.core.budget import bucket, check_budget
 from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.programs import Tier
 from jaxsparse.core.pytree import is_traced, pytree, select, static
 from jaxsparse.core.status import Status
 from jaxsparse.models.architecture import Architecture
@@ -24,6 +25,8 @@ from jaxsparse.solvers.network.sampling import counted_first, sample_rows, uneve
 from jaxsparse.solvers.network.table_objective import BLOCK, TableObjective
 
 _TRACED_CAPACITY, _MOST_LINKS = 64, 4096
+# Up to this `work`, optimising the code takes longer than it saves on one fit.
+_BRIEF_WORK = 1e8
 # On a noisy table, the hidden units get this many times the ridge that the evidence asks for.
 _CAUTION = 3.0
 # The ridge is capped for the first rounds, or the evidence would shut the new units off.
@@ -117,6 +120,10 @@ class Development(NetworkSolver):
             sample_rows(np.float64(len(data.X)), np.float64(self.max_budget)),
         )
         return float(rows * architecture.outputs + size) * size**2
+
+    def first_tier(self, data: Data) -> Tier:
+        # In float32, training would magnify the difference in rounding between two builds.
+        return Tier.QUICK if data.X.dtype == np.float64 and self.work(data) <= _BRIEF_WORK else Tier.OPTIMISED
 
     def working_bytes(self, data: Data) -> int:
         size = self._sizes(self._working(self.architecture(data)))[-1]
