@@ -77,7 +77,7 @@ def or_on_numpy(twin: Callable[..., Any]) -> Callable[[Callable[P, T]], Callable
 
 
 def traced_once(function: Callable[P, T]) -> Callable[P, T]:
-    """`jax.jit`, for a part of a larger program that is called in several places."""
+    """`jax.jit`, for a part that a program calls in several places."""
     return or_on_numpy(function)(jax.jit(function))
 
 

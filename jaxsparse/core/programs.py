@@ -50,7 +50,10 @@ class Signature(NamedTuple):
 
 
 class Program(Generic[P, T]):
-    """Use it as `jax.jit`. Keyword-only arguments are static, and the others are given by position."""
+    """Use it as `jax.jit`. Keyword-only arguments are static, and the others are given by position.
+
+    Another program calls its `function`, so that JAX keeps no trace of it.
+    """
 
     def __init__(self, function: Callable[P, T]) -> None:
         functools.update_wrapper(self, function)
@@ -158,7 +161,7 @@ class _Record:
         return Executable(compiled, results[0])
 
 
-_record = functools.lru_cache(maxsize=32 * _MOST_IN_MEMORY)(_Record)
+_record = functools.lru_cache(maxsize=8 * _MOST_IN_MEMORY)(_Record)
 
 
 @functools.lru_cache(maxsize=_MOST_IN_MEMORY)
@@ -189,6 +192,8 @@ def _is_key(leaf: Any) -> bool:
 
 
 def _type_of(leaf: Any) -> tuple[Any, ...]:
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype), False
     kind = jax.typeof(leaf)
     return kind.shape, kind.dtype if isinstance(kind.dtype, np.dtype) else str(kind.dtype), kind.weak_type
 

@@ -23,7 +23,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
 from jaxlib import lapack, utils
 
-from jaxsparse.core.arrays import or_on_numpy
+from jaxsparse.core.arrays import is_numpy, or_on_numpy, xp
 from jaxsparse.core.scaling import namespace
 
 P = ParamSpec("P")
@@ -124,6 +124,22 @@ def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
     Otherwise each small operation of each pass is dispatched alone. Gain: 3.6 / 1.0 on a perceptron sweep.
     """
     return _not_inlined(function, xla_cpu_small_call="true")
+
+
+def one_kernel_if_alone(function: Callable[..., T]) -> Callable[..., T]:
+    """`one_kernel`, except under `vmap`, which would batch its products. It must close over no array.
+
+    Gain: XX on a short `SparseNARX` fit.
+    """
+    wrapped = jax.custom_batching.custom_vmap(one_kernel(function))
+
+    @wrapped.def_vmap
+    def over_runs(size: int, batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
+        axes = jax.tree.map(lambda has_runs: 0 if has_runs else None, tuple(batched))
+        result = jax.vmap(function, axes)(*arguments)
+        return result, jax.tree.map(lambda _: True, result)
+
+    return wrapped
 
 
 def computed_once(function: Callable[..., T]) -> Callable[..., T]:
@@ -236,7 +252,6 @@ def sum_of(term: Callable[[Array], Array], values: Array) -> Array:
     return (term(values[:rows]) + folded).sum() + term(values[_SLICES * rows :]).sum()
 
 
-@or_on_numpy(lambda function, table: np.ascontiguousarray(function(table)))
 def in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
     """`function(table)`, which turns each row into an entry of its result's last axis, a few rows at a time.
 
@@ -244,6 +259,9 @@ def in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
     Gain: 1.8 / 1.15 on a linear fit.
     """
     size = max(_BLOCK_CELLS // table.shape[1], _FEWEST_IN_BLOCK)
+    if is_numpy():
+        parts = [np.ascontiguousarray(function(table[at : at + size])) for at in range(0, len(table), size)]
+        return xp.concatenate(parts, -1)  # type: ignore[arg-type]
     if len(table) <= 2 * size:
         return function(table)
 

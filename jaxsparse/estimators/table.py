@@ -99,6 +99,8 @@ class Table:
         return self._scaled(X if rows is None else X[rows], weight, part)
 
     def _merged(self, weight: np.ndarray, rows: Any) -> np.ndarray:
+        if (self.first == np.arange(len(weight))).all():
+            return np.asarray(weight[rows])
         _, first, same = np.unique(self.first[rows], return_index=True, return_inverse=True)
         return np.bincount(first[same], weight[rows], len(same))
 

@@ -53,7 +53,7 @@ def run_one(options: Options, shared: Shared, each: Each) -> Scored:
     key = jax.random.fold_in(jax.random.wrap_key_data(shared.key, impl=options.key_kind), each.seed)
     data: Any = shared.data if options.make_data is None else solver.read(options.make_data(key))
     weight = data.weight if each.fold is None else data.weight * each.fold[0]
-    run = train(solver, data._replace(weight=weight), key)
+    run = train.function(solver, data._replace(weight=weight), key)
 
     scores = scores_of(solver, run.model, data, each.fold)
     every = options.history_every

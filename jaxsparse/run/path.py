@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 from scipy import sparse
@@ -15,7 +14,7 @@ from scipy import sparse
 from jaxsparse.core.arrays import exact_arithmetic, stacked, xp, zeros_like_result
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
-from jaxsparse.core.programs import Program, Tier
+from jaxsparse.core.programs import Program, Tier, as_numpy
 from jaxsparse.core.pytree import pytree, select
 from jaxsparse.core.status import Status
 from jaxsparse.run import loop
@@ -76,13 +75,15 @@ class BudgetPath(Solver):
         task, carry = loop.start(
             _at_budget(self.solver, self.budgets[0]), self.read(data), key, recorded=False
         )
-        blank = zeros_like_result(_finished, task, carry)
+        blank = zeros_like_result(_finished.function, task, carry)
         return task, PathState(carry.state, blank, place, xp.int32(Status.RUNNING))
 
     def step(self, problem: Task, state: PathState, key: Array) -> tuple[PathState, Run]:
         task = problem._replace(solver=_at_budget(problem.solver, self.budgets[state.place]))
-        carry = loop.advance(task, _resumed(task, state.inner, state.place), task.solver.max_iterations)
-        inner, run = carry.state, _finished(task, carry)
+        carry = loop.advance(
+            task, _resumed.function(task, state.inner, state.place), task.solver.max_iterations
+        )
+        inner, run = carry.state, _finished.function(task, carry)
         status = xp.where(state.place + 1 < self.count, xp.int32(Status.RUNNING), run.status)
         return PathState(inner, run, state.place + 1, status), run
 
@@ -113,7 +114,7 @@ def _finished(task: Task, carry: Carry) -> Run:
 
 @Program
 def _whole_path(path: BudgetPath, data: Any, key: Array) -> Run:
-    runs: Run = train(path, data, key).history
+    runs: Run = train.function(path, data, key).history
     return runs
 
 
@@ -128,7 +129,7 @@ def _step_by_step(
             task = task._replace(solver=_at_budget(task.solver, np.int32(budget)))
             carry = _resumed(task, carry.state, place)
         carry = advance_in_blocks(task, carry, part_of(progress, *shares[place : place + 2]))
-        runs.append(jax.device_get(_finished(task, carry)))
+        runs.append(as_numpy(_finished(task, carry)))
     return stacked(runs)
 
 
@@ -155,7 +156,7 @@ def follow(
     # A brief fit is one program, which serves one budget, a list of them and every fold.
     path = BudgetPath.of(_at_budget(solver, 0), reached, data)
     tier = Tier.OPTIMISED if tier is Tier.QUICK and len(budgets) > 1 else tier
-    runs = jax.device_get(_whole_path.starting_at(tier, path, data, key, instead=uncompiled))
+    runs = as_numpy(_whole_path.starting_at(tier, path, data, key, instead=uncompiled))
     if progress:
         progress(1, 1)
     return runs  # type: ignore[no-any-return]

@@ -37,7 +37,7 @@ from jaxsparse.solvers.traits import Traits
 
 _TRACED_CAPACITY = 128
 # Up to this size a fit takes less time without the compiler than the compiler does.
-_BRIEF_CELLS = 2**24
+_BRIEF_CELLS = 2**26
 _FEWEST_ANNEAL_STEPS, _SMALL_CELLS = 8, 2**17
 
 
