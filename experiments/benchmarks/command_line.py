@@ -54,7 +54,6 @@ class Cost(NamedTuple):
 def run(arguments: list[str], cache: Path) -> Cost:
     """One Python process, with this folder as its cache of compiled code."""
     environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(cache)}
-    environment.pop("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", None)
     start = time.perf_counter()
     process = subprocess.Popen(
         [sys.executable, *arguments], env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from experiments.benchmarks import first_fit
 from experiments.benchmarks.speed import linear, printed
 from experiments.benchmarks.speed.harness import Work
 
@@ -67,6 +68,7 @@ JOBS: dict[str, Callable[[], Work]] = {
     "perceptron sweep": functools.partial(printed.dilution_sweep, 777, 3),
     "sS-LINN sweep": _self_organising,
     "dilute step": _dilute,
+    "short NARX fit": lambda: Work(first_fit.JOBS["NARX, 1,000 samples"]()),
 }
 
 
@@ -83,6 +85,7 @@ PLAIN: dict[str, tuple[list[str], Any]] = {
     "xla_cpu_use_fusion_emitters": (["network fit"], None),
     "xla_cpu_prefer_vector_width": (["perceptron sweep"], None),
     "one_kernel": (["perceptron sweep"], _same),
+    "one_kernel_if_alone": (["short NARX fit"], _same),
     "computed_once": (["sS-LINN sweep"], _same),
     "stored": (["three classes"], _same),
     "batch_last": (["perceptron sweep"], _same),
@@ -98,8 +101,13 @@ PLAIN: dict[str, tuple[list[str], Any]] = {
 
 @functools.cache
 def _work(job: str, without: str | None) -> Work:
-    from jaxsparse.core import xla
+    import jax
 
+    from jaxsparse.core import programs, xla
+
+    # Optimised code from the first call on, and none that another variant has stored.
+    jax.config.update("jax_enable_compilation_cache", False)
+    programs._REPEATS = 0
     if without and without.startswith("xla_"):
         xla.COMPILER_OPTIONS.pop(without, None)
     elif without == "Solver.batch_last":

@@ -129,7 +129,12 @@ def top_k(values: Array, count: int) -> tuple[Array, Array]:
 
 def inner(left: Array, right: Array) -> Array:
     """The products over the last axes. `np.inner` does not use BLAS's matrix product past two axes."""
-    return xp.tensordot(left, right, (-1, -1)) if max(left.ndim, right.ndim) > 2 else xp.inner(left, right)
+    if not is_numpy():
+        return jnp.inner(left, right)
+    length = left.shape[-1]
+    return (left.reshape(-1, length) @ right.reshape(-1, length).T).reshape(
+        left.shape[:-1] + right.shape[:-1]
+    )
 
 
 def gathered(values: Array, index: Array, fill: Any = 0) -> Array:

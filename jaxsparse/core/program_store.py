@@ -124,9 +124,9 @@ def _spelled(value: Any) -> str:
     if isinstance(value, np.dtype | np.generic | range) or type(value) in (type(None), bool, int, float, str):
         return repr(value)
     if isinstance(value, type):
-        if value.__module__.partition(".")[0] not in ("builtins", _PACKAGE.name):
+        if (package := value.__module__.partition(".")[0]) not in ("builtins", "optax", _PACKAGE.name):
             raise _Foreign
-        return f"{value.__module__}.{value.__qualname__}"
+        return f"{value.__module__}.{value.__qualname__} {getattr(sys.modules[package], '__version__', '')}"
     if isinstance(value, tuple | list | dict) or dataclasses.is_dataclass(value):
         fields = vars(value) if dataclasses.is_dataclass(value) else value
         parts = fields.items() if isinstance(fields, dict) else fields

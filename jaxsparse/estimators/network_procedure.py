@@ -34,6 +34,7 @@ from jaxsparse.solvers.traits import Traits
 _MOST_WORK, _SCREENED_FITS = 1e10, 5
 # A table of so few rows takes no time at any size, so all such share a compilation.
 _SMALL_ROWS, _SMALL_CAPACITY = 256, 32
+_SHARED_ROWS = 2048
 _MOST_PADDED_CELLS = 2**20
 # Trimming passes all rows through the network, which minibatches are there to avoid.
 _MOST_TRIMMED_ROWS = 2**13
@@ -100,11 +101,17 @@ class NetworkProcedure(TableProcedure):
     def descend(
         self, solver: Any, data: Data, key: Array, path: list[int], stop: int, progress: Progress | None
     ) -> Run:
-        data = merged(data) if len(data.X) <= _SMALL_ROWS else data
+        if len(data.X) <= _SMALL_ROWS:
+            data = merged(data)
+        elif isinstance(solver, Development) and not self._is_screened(solver):
+            # It passes over the blocks of rows that have weight, and no others.
+            data = Data(*(padded(part, max(len(part), _SHARED_ROWS)) for part in data))
         data = data if isinstance(solver, Development) else in_float32(data)
         edges = np.linspace(0.5 * self._is_screened(solver), 1, self._starts + 1)
         starts = [
-            follow(solver, data, nth_key(key, number), path, stop, part_of(progress, *share))
+            follow(
+                solver, data, nth_key(key, number), path, stop, part_of(progress, *share), self._starts > 2
+            )
             for number, share in enumerate(itertools.pairwise(edges))
         ]
         if len(starts) == 1:

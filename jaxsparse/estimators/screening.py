@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
+from jaxsparse.core.arrays import on_numpy
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
 from jaxsparse.core.keys import folded
 from jaxsparse.core.losses import as_loss
-from jaxsparse.core.programs import Program
 from jaxsparse.core.pytree import entry, on_host
 from jaxsparse.estimators.preparation import on_columns, padded
 from jaxsparse.run.folds import enough_of
@@ -30,8 +30,6 @@ _MOST_LINEAR = 24
 
 TraitsOf = Callable[[Data, np.ndarray], Traits]
 """The traits of a table that holds these of the user's columns."""
-
-_row_losses = Program(Development.row_losses)
 
 
 class _Candidates(NamedTuple):
@@ -60,7 +58,8 @@ def linear_inputs(solver: Development, data: Data, traits: Traits, key: Array) -
     inputs, rows = np.count_nonzero(np.ptp(data.X, axis=0)), float(data.weight.sum())
     if not (most := int(min(_MOST_LINEAR, solver.budget, rows // 4, inputs))):
         return np.zeros(0, int)
-    targets = as_loss(solver.loss, solver.classes).targets(data.y).T
+    with on_numpy():
+        targets = as_loss(solver.loss, solver.classes).targets(data.y).T
     outputs = solver.n_classes - 1 if solver.n_classes else targets.shape[1]
     linear = AnnealedDilution(
         most, "squared", capacity=_MOST_LINEAR, traits=traits._replace(bounds=None, levels=None)
@@ -119,10 +118,9 @@ def choose_inputs(
         columns = padded(kept, width, constant_values=-1)
         narrow = on_columns(data._replace(weight=fold[0]), columns)
         quick = dataclasses.replace(solver, course=course, traits=traits_of(narrow, columns))
-        model = entry(follow(quick, narrow, key, [solver.budget]).model, 0)
-        return _row_losses.starting_at(
-            quick.first_tier(narrow), quick, model, narrow._replace(weight=fold[1])
-        )
+        model = entry(follow(quick, narrow, key, [solver.budget], repeated=True).model, 0)
+        with on_numpy():
+            return quick.row_losses(model, narrow._replace(weight=fold[1]))
 
     for place, count in enumerate(counts):
         each = zip(folds, offers, strict=True)

@@ -140,10 +140,12 @@ def follow(
     budgets: Sequence[int],
     stop: int | None = None,
     progress: Progress | None = None,
+    repeated: bool = False,
 ) -> Run:
     """The runs at the falling `budgets`, as far as the budget `stop`, stacked on the host.
 
     The stack may be longer than the path; its last run then repeats. Bad data gives a status, not an error.
+    `repeated` says that several fits like it will follow, as they do for the folds of a path.
     """
     reached = list(budgets if stop is None else budgets[: list(budgets).index(stop) + 1])
     if (tier := solver.first_tier(data)) is Tier.OPTIMISED:
@@ -155,7 +157,7 @@ def follow(
 
     # A brief fit is one program, which serves one budget, a list of them and every fold.
     path = BudgetPath.of(_at_budget(solver, 0), reached, data)
-    tier = Tier.OPTIMISED if tier is Tier.QUICK and len(budgets) > 1 else tier
+    tier = Tier.OPTIMISED if tier is Tier.QUICK and (repeated or len(budgets) > 1) else tier
     runs = as_numpy(_whole_path.starting_at(tier, path, data, key, instead=uncompiled))
     if progress:
         progress(1, 1)

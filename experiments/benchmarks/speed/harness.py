@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 _WARM_SECONDS, _MOST_REPEATS, _LONG_SECONDS = 1.0, 200, 12.0
+_SETTLING_CALLS, _SETTLING_SECONDS = 14, 8.0
 
 
 class Work(NamedTuple):
@@ -65,6 +66,15 @@ def _time(work: Work) -> Timing:
     first, result = once()
     error = float(work.error(result))
     del result
+    # Repeated fits move to optimised code, after a dozen calls or three seconds of them.
+    settling = [first]
+    while (
+        work.compiles
+        and first < _LONG_SECONDS
+        and len(settling) < _SETTLING_CALLS
+        and sum(settling[1:]) < _SETTLING_SECONDS
+    ):
+        settling.append(once()[0])
     # A long run with nothing to compile is as warm as it gets.
     warm = [] if work.compiles or first < _LONG_SECONDS else [first]
     while sum(warm) < _WARM_SECONDS and len(warm) < _MOST_REPEATS:

@@ -1,5 +1,6 @@
 """Damped Newton's method for a ridge-penalised loss on a few inputs."""
 
+import math
 from typing import NamedTuple
 
 from jax import Array
@@ -81,7 +82,6 @@ def refit(
     """
     constant = gram(active, objective.weight[None]) if objective.loss.quadratic else None
     unbounded = isinstance(objective.loss, Logistic | NoisyLogistic)
-    blank = objective.terms(xp.zeros_like(start.scores)).value.sum()
 
     def advance(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, length, _, count = carry
@@ -94,6 +94,7 @@ def refit(
             strength = objective.effects.revised(moved, fit.strength, objective.noise(value.sum()))
         if unbounded:
             # From saturated scores the first step, which has no value to beat, can end far worse than none.
+            blank = objective.weight.sum() * math.log(objective.loss.n_classes or 1)
             lost = (count == 0) & ~(value <= blank)
             moved, scores = xp.where(lost, 0, moved), xp.where(lost, 0, scores)
             value = xp.where(lost, blank, value)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsparse.core.arrays import xp
 from jaxsparse.core.budget import budget_fits, check_budget
 from jaxsparse.core.data import Data
 from jaxsparse.core.losses import Loss, as_loss
@@ -92,7 +93,7 @@ class NetworkSolver(Solver):
         if not self.trim:
             return losses
         judged = (data.weight > 0) & is_central(model.scaling.apply(data.X), model.used_inputs)
-        return jnp.where(gross_residuals(scores, targets, judged), 0, losses)
+        return xp.where(gross_residuals(scores, targets, judged), 0, losses)
 
     @property
     def _loss(self) -> Loss:
