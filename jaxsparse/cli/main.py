@@ -26,7 +26,7 @@ from jaxsparse.cli.simulate import simulate
 from jaxsparse.cli.sweep import sweep
 from jaxsparse.cli.terminal import note
 
-BAD_INPUT = 2
+BAD_INPUT, _INTERRUPTED = 2, 130
 
 
 class _Notes(logging.Handler):
@@ -109,4 +109,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     startup.collect_garbage_seldom()
-    app(prog_name="jaxsparse")
+    try:
+        app(prog_name="jaxsparse")
+    except SystemExit as ended:
+        if ended.code == _INTERRUPTED:
+            # Python would wait for the threads that are still compiling.
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise

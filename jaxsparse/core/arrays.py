@@ -116,7 +116,7 @@ def map_over(function: Callable[[Any], T], stack: Any) -> T:
     if not is_numpy():
         return lax.map(function, stack)  # type: ignore[no-any-return]
     leaves, structure = jax.tree.flatten(stack)
-    return stacked([function(structure.unflatten(each)) for each in zip(*leaves, strict=True)])
+    return stacked([function(jax.tree.unflatten(structure, each)) for each in zip(*leaves, strict=True)])
 
 
 def top_k(values: Array, count: int) -> tuple[Array, Array]:

@@ -60,7 +60,7 @@ def as_data(data: Sequence[Any], keep_sparse: bool = False) -> Data:
     with np.errstate(over="ignore"):
         checked = Data(*(part if part.dtype == dtype else part.astype(dtype) for part in parts))
     for name, part in zip(Data._fields, checked, strict=True):
-        if not is_traced(part) and not np.isfinite(part.data if sparse.issparse(part) else part).all():
+        if not is_traced(part) and not np.isfinite(_stored(part)).all():
             raise ValueError(f"{name} holds NaN, infinity or a value too large for {dtype}")
     if not is_traced(checked.weight) and not _weights_count(np.asarray(checked.weight)):
         raise ValueError("weights must not be negative, nor all zero")
@@ -69,6 +69,10 @@ def as_data(data: Sequence[Any], keep_sparse: bool = False) -> Data:
 
 def _array(part: Any) -> Any:
     return part if isinstance(part, jax.Array) else np.asarray(part)
+
+
+def _stored(part: Any) -> Any:
+    return part.data if sparse.issparse(part) else part
 
 
 def _weights_count(weight: Any) -> Any:

@@ -21,7 +21,8 @@ def key_from(seed: int) -> Array:
     # The cache must keep no tracer, and no array that is bound to a mesh.
     with jax.core.eval_context(), jax.set_mesh(None):
         if jax.config.jax_default_prng_impl == "threefry2x32" and 0 <= seed < 2**31:  # type: ignore[attr-defined]
-            return jax.random.wrap_key_data(jax.device_put(np.array([0, seed], np.uint32)))
+            key: Array = jax.random.wrap_key_data(jax.device_put(np.array([0, seed], np.uint32)))
+            return key
         return jax.random.key(seed)
 
 

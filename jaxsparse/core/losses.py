@@ -323,7 +323,7 @@ _NAMED: dict[str, type[Loss]] = {"margin": Margin, "logistic": Logistic, "square
 
 
 def _log_softmax(scores: Array) -> Array:
-    return jax.nn.log_softmax(scores, axis=0) if namespace(scores) is not np else log_softmax(scores, axis=0)  # type: ignore[no-any-return]
+    return jax.nn.log_softmax(scores, axis=0) if namespace(scores) is not np else log_softmax(scores, axis=0)
 
 
 def as_loss(loss: str | Loss, classes: int = 2) -> Loss:

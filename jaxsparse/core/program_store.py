@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jaxlib
+import jaxlib.version
 import numpy as np
 from jax.experimental import serialize_executable
 from numpy._core._multiarray_umath import __cpu_features__
@@ -58,10 +58,10 @@ def load(name: str | None, device: Any) -> Executable | None:
     with contextlib.suppress(Exception):
         content = path.read_bytes()
         if content[:_DIGEST_BYTES] == _checksum(path, content[_DIGEST_BYTES:]):
-            serialised, structure = pickle.loads(content[_DIGEST_BYTES:])
+            (code, inputs, outputs), structure = pickle.loads(content[_DIGEST_BYTES:])
             with xla.loading():
                 compiled = serialize_executable.deserialize_and_load(
-                    *serialised, backend=device.client, execution_devices=[device]
+                    code, inputs, outputs, device.client, [device]
                 )
             with contextlib.suppress(OSError):
                 os.utime(path)
@@ -130,13 +130,13 @@ def _spelled(value: Any) -> str:
     if isinstance(value, tuple | list | dict) or dataclasses.is_dataclass(value):
         fields = vars(value) if dataclasses.is_dataclass(value) else value
         parts = fields.items() if isinstance(fields, dict) else fields
-        return f"{_spelled(type(value))}({', '.join(map(_spelled, parts))})"  # type: ignore[arg-type]
+        return f"{_spelled(type(value))}({', '.join(map(_spelled, parts))})"
     raise _Foreign
 
 
 @functools.cache
 def _environment() -> tuple[Any, ...]:
-    libraries = sys.version, jax.__version__, jaxlib.__version__, np.__version__
+    libraries = sys.version, jax.__version__, jaxlib.version.__version__, np.__version__
     return *libraries, platform.machine(), platform.system(), __cpu_features__
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from jaxsparse.core import program_store, xla
 from jaxsparse.core.arrays import is_numpy, on_numpy, standard_promotion
 from jaxsparse.core.program_store import Executable
+from jaxsparse.core.threads import interruptibly, stop_if_abandoned
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,6 +26,7 @@ _MOST_IN_MEMORY = 32
 _REPEATS, _BUILD_SECONDS = 12, 3.0
 
 _first_process: int | None = None
+_recording = threading.Lock()
 
 
 class Tier(enum.Enum):
@@ -63,10 +65,10 @@ class Program(Generic[P, T]):
         self._plain = xla.jit(self.function, static_argnames=static)
 
     def __call__(self, *arguments: P.args, **constants: P.kwargs) -> T:
-        return self.starting_at(Tier.OPTIMISED, *arguments, **constants)
+        return self.starting_at(Tier.OPTIMISED, *arguments, instead=None, **constants)
 
     def starting_at(
-        self, tier: Tier, *arguments: Any, instead: Callable[[], T] | None = None, **constants: Any
+        self, tier: Tier, *arguments: Any, instead: Callable[[], Any] | None = None, **constants: Any
     ) -> T:
         """Call it. On NumPy, `instead` stands in for it, if given."""
 
@@ -84,7 +86,9 @@ class Program(Generic[P, T]):
             tier = Tier.QUICK
         types = tuple(map(_type_of, leaves))
         signature = Signature(self, structure, types, tuple(constants.items()), device, _settings())
-        return _record(signature).run(tier, leaves, uncompiled)  # type: ignore[no-any-return]
+        with _recording:
+            record = _record(signature)
+        return record.run(tier, leaves, uncompiled)  # type: ignore[no-any-return]
 
 
 def as_numpy(tree: T) -> T:
@@ -136,6 +140,7 @@ class _Record:
     def _executable(self, optimised: bool, leaves: list[Any]) -> Executable:
         slot = _slot(self, optimised)
         if not slot:
+            stop_if_abandoned()
             name = self._name(optimised)
             if (executable := program_store.load(name, self.signature.device)) is None:
                 executable = self._compiled(optimised, leaves)
@@ -156,8 +161,9 @@ class _Record:
             return outputs
 
         flat.__name__ = program.function.__name__
-        with jax.default_device(device), xla.outside_jax_cache():
-            compiled = jax.jit(flat).lower(*leaves).compile(xla.options(optimised))
+        with jax.default_device(device):
+            lowered = jax.jit(flat).lower(*leaves)
+        compiled = interruptibly(lambda: xla.compiled(lowered, optimised))
         return Executable(compiled, results[0])
 
 
@@ -188,7 +194,7 @@ def _settings() -> tuple[Any, ...]:
 
 
 def _is_key(leaf: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key))
+    return bool(jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key))
 
 
 def _type_of(leaf: Any) -> tuple[Any, ...]:
@@ -216,7 +222,7 @@ def _is_placed(leaves: list[Any]) -> bool:
     arrays = (leaf for leaf in leaves if isinstance(leaf, jax.Array) and not _is_key(leaf))
     config: Any = jax.config
     return config.jax_default_device is not None or any(
-        array.committed or array.device.platform != "cpu" for array in arrays
+        array.committed or any(device.platform != "cpu" for device in array.devices()) for array in arrays
     )
 
 

@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
 
 import jax
@@ -15,6 +17,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _limiting = threading.Lock()
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def cores() -> int:
@@ -44,6 +47,20 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
+def stop_if_abandoned() -> None:
+    """Long work calls this now and then: a thread of `side_by_side` does not see Ctrl-C."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError
+
+
+def interruptibly(work: Callable[[], T]) -> T:
+    """`work()` in a thread of its own. Python acts on Ctrl-C only once a call into XLA has returned."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future.result()
+
+
 def side_by_side(
     work: Callable[[T], U],
     items: Sequence[T],
@@ -57,16 +74,21 @@ def side_by_side(
     x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device  # type: ignore[attr-defined]
     mesh = jax.sharding.get_mesh()
     workers = workers or (cores() if jax.default_backend() == "cpu" else 1)
+    abandoned = threading.Event()
 
     def in_context(item: T) -> U:
+        _abandoned.set(abandoned)
         with jax.enable_x64(x64), jax.default_device(device), jax.set_mesh(None if mesh.empty else mesh):
             return work(item)
 
-    with one_blas_thread(), contextlib.ExitStack() as stack:
+    with one_blas_thread():
         pool = ThreadPoolExecutor(workers)
-        stack.callback(pool.shutdown, cancel_futures=True)
-        results = pool.map(in_context, items) if min(workers, len(items)) > 1 else map(work, items)
-        for done, result in enumerate(results, start=1):
-            if progress:
-                progress(done, len(items))
-            yield result
+        try:
+            results = pool.map(in_context, items) if min(workers, len(items)) > 1 else map(work, items)
+            for done, result in enumerate(results, start=1):
+                if progress:
+                    progress(done, len(items))
+                yield result
+        finally:
+            abandoned.set()
+            pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)

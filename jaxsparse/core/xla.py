@@ -11,7 +11,6 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -75,9 +74,10 @@ def default_device() -> Any:
     return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
 
 
-def outside_jax_cache() -> AbstractContextManager[Any]:
-    """In this thread, write nothing to JAX's own cache of compiled code: it never mends a damaged entry."""
-    return jax_config.persistent_cache_min_compile_time_secs(math.inf)  # type: ignore[no-any-return]
+def compiled(lowered: jax.stages.Lowered, optimised: bool) -> jax.stages.Compiled:
+    """It is not written to JAX's own cache of compiled code, which never mends a damaged entry."""
+    with jax_config.persistent_cache_min_compile_time_secs(math.inf):
+        return lowered.compile(options(optimised))
 
 
 @contextlib.contextmanager
@@ -261,7 +261,7 @@ def in_blocks(function: Callable[[Array], Array], table: Array) -> Array:
     size = max(_BLOCK_CELLS // table.shape[1], _FEWEST_IN_BLOCK)
     if is_numpy():
         parts = [np.ascontiguousarray(function(table[at : at + size])) for at in range(0, len(table), size)]
-        return xp.concatenate(parts, -1)  # type: ignore[arg-type]
+        return xp.concatenate(parts, -1)
     if len(table) <= 2 * size:
         return function(table)
 

@@ -105,7 +105,7 @@ class NetworkProcedure(TableProcedure):
             data = merged(data)
         elif isinstance(solver, Development) and not self._is_screened(solver):
             # It passes over the blocks of rows that have weight, and no others.
-            data = Data(*(padded(part, max(len(part), _SHARED_ROWS)) for part in data))
+            data = jax.tree.map(lambda part: padded(part, max(len(part), _SHARED_ROWS)), data)
         data = data if isinstance(solver, Development) else in_float32(data)
         edges = np.linspace(0.5 * self._is_screened(solver), 1, self._starts + 1)
         starts = [

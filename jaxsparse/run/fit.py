@@ -14,6 +14,7 @@ from jaxsparse.core.data import Data
 from jaxsparse.core.keys import key_from
 from jaxsparse.core.programs import Program, Tier
 from jaxsparse.core.status import Status
+from jaxsparse.core.threads import stop_if_abandoned
 from jaxsparse.run import loop
 from jaxsparse.run.loop import Carry, Run, Task
 from jaxsparse.run.progress import Progress
@@ -41,6 +42,7 @@ def advance_in_blocks(task: Task, carry: Carry, progress: Progress | None) -> Ca
     """`loop.advance` to the end, driven from the host."""
     done, block, total = 0, 1, task.solver.max_iterations
     while done < total and np.asarray(carry.state.status) == Status.RUNNING:
+        stop_if_abandoned()
         if progress:
             progress(done, total)
         began, done = time.perf_counter(), min(done + block, total)

@@ -56,7 +56,7 @@ class Carry(NamedTuple):
 @traced_once
 def step(task: Task, clock: Array, state: Any) -> tuple[Any, Any]:
     """The next state and a record; a finished run keeps its state."""
-    key = None if task.key is None else jax.random.fold_in(task.key, clock + 1)
+    key: Any = None if task.key is None else jax.random.fold_in(task.key, clock + 1)
     with exact_arithmetic():
         stepped, record = task.solver.step(task.problem, state, key)
     return select(state.status == Status.RUNNING, stepped, state), record

@@ -25,6 +25,8 @@ from jaxsparse.solvers.base import Result, Solver
 
 # Paths of small models are all this long, so that they share a compilation.
 _SHARED_LENGTH, _MOST_SMALL_INPUTS = 32, 512
+# A larger path would keep the host from reporting progress, and from acting on Ctrl-C, for seconds.
+_MOST_BYTES_AT_ONCE = 2**24
 
 
 class PathState(NamedTuple):
@@ -118,11 +120,8 @@ def _whole_path(path: BudgetPath, data: Any, key: Array) -> Run:
     return runs
 
 
-def _step_by_step(
-    solver: Solver, data: Any, key: Array, budgets: Sequence[int], progress: Progress | None
-) -> Run:
+def _step_by_step(task: Task, carry: Carry, budgets: Sequence[int], progress: Progress | None) -> Run:
     """`BudgetPath`, driven from the host."""
-    task, carry = start(_at_budget(solver, np.int32(budgets[0])), data, key, recorded=False)
     runs, shares = [], np.linspace(0, 1, len(budgets) + 1)
     for place, budget in enumerate(budgets):
         if place:
@@ -148,20 +147,22 @@ def follow(
     `repeated` says that several fits like it will follow, as they do for the folds of a path.
     """
     reached = list(budgets if stop is None else budgets[: list(budgets).index(stop) + 1])
-    if (tier := solver.first_tier(data)) is Tier.OPTIMISED:
-        return _step_by_step(solver, data, key, reached, progress)
+    solver, tier = _at_budget(solver, np.int32(budgets[0])), solver.first_tier(data)
 
     def uncompiled() -> Run:
-        exact = replace(solver, budget=budgets[0], capacity=max(budgets[0], 1))  # type: ignore[type-var]
-        return _step_by_step(exact, _unpadded(data), key, reached, progress)
+        exact = replace(solver, capacity=max(budgets[0], 1))  # type: ignore[type-var]
+        return _step_by_step(*start(exact, _unpadded(data), key, recorded=False), reached, progress)
 
-    # A brief fit is one program, which serves one budget, a list of them and every fold.
-    path = BudgetPath.of(_at_budget(solver, 0), reached, data)
-    tier = Tier.OPTIMISED if tier is Tier.QUICK and (repeated or len(budgets) > 1) else tier
-    runs = as_numpy(_whole_path.starting_at(tier, path, data, key, instead=uncompiled))
-    if progress:
-        progress(1, 1)
-    return runs  # type: ignore[no-any-return]
+    if tier in (Tier.NUMPY, Tier.QUICK) and solver.working_bytes(data) + data.X.nbytes <= _MOST_BYTES_AT_ONCE:
+        # One program serves one budget, a list of them and every fold.
+        tier = Tier.OPTIMISED if tier is Tier.QUICK and (repeated or len(budgets) > 1) else tier
+        path = BudgetPath.of(solver, reached, data)
+        runs = as_numpy(_whole_path.starting_at(tier, path, data, key, instead=uncompiled))
+        if progress:
+            progress(1, 1)
+        return runs
+    begun: Any = start.starting_at(tier, solver, data, key, instead=uncompiled, recorded=False)
+    return begun if isinstance(begun, Run) else _step_by_step(begun[0], begun[1], reached, progress)
 
 
 def _unpadded(data: Data) -> Data:

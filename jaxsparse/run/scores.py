@@ -9,7 +9,7 @@ from jax import Array
 from jaxsparse.core.arrays import exact_arithmetic, map_over, xp
 from jaxsparse.core.data import Data
 from jaxsparse.core.losses import winners
-from jaxsparse.core.programs import Program, as_numpy
+from jaxsparse.core.programs import Program
 from jaxsparse.core.scaling import namespace
 from jaxsparse.core.status import Status
 from jaxsparse.solvers.base import Solver
@@ -43,7 +43,7 @@ def _scores_of_each(solver: Solver, models: Any, data: Data, fold: Any) -> dict[
 def scores_of_each(solver: Solver, models: Any, data: Data, fold: Any) -> dict[str, np.ndarray]:
     """`scores_of` for a stack of models."""
     scores = _scores_of_each.starting_at(solver.first_tier(data), solver, models, data, fold)
-    return as_numpy(scores)  # type: ignore[no-any-return]
+    return {name: np.asarray(score) for name, score in scores.items()}
 
 
 def judged(status: Any, scores: Mapping[str, Any]) -> Any:

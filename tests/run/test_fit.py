@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxsparse as js
+from jaxsparse.core.keys import key_from
 
 X = np.random.default_rng(0).uniform(-1, 1, (20, 3)).astype(np.float32)
 Y = np.sign(X[:, 0])
@@ -76,3 +77,8 @@ assert not {"pandas", "sklearn", "matplotlib"} & set(sys.modules)
 assert all(jax.config.values[name] == value for name, value in before.items())
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("seed", [0, 7, 2**31 - 1, 2**31, -1])
+def test_a_seed_gives_jaxs_own_key(seed):
+    assert key_from(seed) == jax.random.key(seed)
