@@ -76,9 +76,9 @@ class Program(Generic[P, T]):
             with on_numpy():
                 return instead() if instead else self.function(*as_numpy(arguments), **constants)
 
+        _refuse_forked()
         if is_numpy() or tier is Tier.ONLY_NUMPY:
             return uncompiled()
-        _refuse_forked()
         leaves, structure = jax.tree.flatten(arguments)
         if (device := _device_of(leaves)) is None:
             return self._plain(*arguments, **constants)

@@ -1,10 +1,12 @@
 """Tables with fewer rows that a solver cannot tell from the one given."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import helmert
 
 from jaxsparse.core.data import Data
-from jaxsparse.estimators.preparation import row_slices
+from jaxsparse.estimators.preparation import dense, row_slices
 
 
 def merged(data: Data) -> Data:
@@ -24,13 +26,14 @@ def gram_equivalent_rows(data: Data) -> Data:
 
     Least squares on any of the inputs cannot tell the two tables apart.
     """
-    X, y, weight = map(np.asarray, data)
+    X: Any = data.X
+    y, weight = map(np.asarray, data[1:])
     share, counted = weight / weight.sum(dtype=float), np.argmax(weight > 0)
     # Measured from a row that counts, a constant column is exactly 0.
-    origin = np.append(X[counted], y[counted]).astype(float)
+    origin = np.append(dense(X[[counted]]), y[counted]).astype(float)
     mean, moments = np.zeros_like(origin), np.zeros((len(origin), len(origin)))
     for block in row_slices(X):
-        cells = np.column_stack([X[block], y[block]]) - origin
+        cells = np.column_stack([dense(X[block]), y[block]]) - origin
         mean += share[block] @ cells
         cells *= np.sqrt(share[block, None])
         moments += cells.T @ cells

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from jax import Array
-from scipy import sparse
 
 from jaxsparse.core.arrays import exact_arithmetic, scattered, top_k, xp
 from jaxsparse.core.budget import check_budget
@@ -87,7 +86,7 @@ class LinearProcedure(TableProcedure):
     def descend(
         self, solver: Any, data: Data, key: Array, path: list[int], stop: int, progress: Progress | None
     ) -> Run:
-        is_narrow = not sparse.issparse(data.X) and data.X.shape[1] + data.y[0].size < min(
+        is_narrow = data.X.shape[1] + data.y[0].size < min(
             len(data.y) // 2, 3 * _shortlist_size(solver, data)
         )
         solver = self._informed(solver, data)

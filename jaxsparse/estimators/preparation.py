@@ -61,11 +61,9 @@ def padded(values: np.ndarray, length: int, axis: int = 0, **how: Any) -> np.nda
 
 
 def on_columns(data: Data, columns: np.ndarray) -> Data:
-    """The table of these columns, with zeros where one is −1."""
+    """The table of these columns, with zeros where one is −1. A sparse table takes no −1."""
     X: Any = data.X
-    return data._replace(
-        X=X[:, columns].toarray() * (columns >= 0) if sparse.issparse(X) else take(np.asarray(X), columns)
-    )
+    return data._replace(X=X[:, columns] if sparse.issparse(X) else take(np.asarray(X), columns))
 
 
 def sampled(X: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:

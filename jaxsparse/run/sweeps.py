@@ -1,7 +1,6 @@
 """Many runs in one call."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
@@ -15,6 +14,7 @@ from scipy import sparse
 from jaxsparse.core.budget import check_count
 from jaxsparse.core.data import Data
 from jaxsparse.core.keys import folded, key_from
+from jaxsparse.core.programs import Program
 from jaxsparse.run.batch import Batch, Options, Scored, Shared, settings_of, solvers_for
 from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.chunks import Chunks, chunk_size
@@ -28,8 +28,8 @@ from jaxsparse.run.results import Sweep
 from jaxsparse.solvers.base import Solver
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _drawn(make_data: Callable[[Array], Any], root: Array, seed: int) -> Any:
+@Program
+def _drawn(root: Array, seed: int, *, make_data: Callable[[Array], Any]) -> Any:
     return make_data(jax.random.fold_in(root, seed))
 
 
@@ -85,12 +85,12 @@ def sweep(
         check_count(name, count, least)
     root = key_from(0) if key is None else key
     make_data = data if callable(data) else None
-    sample = solver.read(_drawn(data, root, 0) if callable(data) else data)
+    sample = solver.read(_drawn(root, 0, make_data=data) if callable(data) else data)
     if sparse.issparse(sample.X):
         raise ValueError("js.sweep needs a dense X; a linear estimator's `sweep` takes a sparse one")
 
     def data_of(seed: int) -> Data:
-        return solver.read(_drawn(make_data, root, seed)) if make_data and seed else sample
+        return solver.read(_drawn(root, seed, make_data=make_data)) if make_data and seed else sample
 
     settings = settings_of(solver, over or {})
     solvers = solvers_for(solver, settings)

@@ -86,7 +86,7 @@ class Solver(abc.ABC):
         return None
 
     def first_tier(self, data: Data) -> Tier:
-        """How a fit runs until it has been repeated. Any but `OPTIMISED` says that it is brief."""
+        """How a fit runs until it has been repeated."""
         return Tier.OPTIMISED
 
     def read(self, data: Sequence[Any]) -> Data:

@@ -81,3 +81,13 @@ np.testing.assert_allclose(spread.train_loss, alone.train_loss, atol=1e-6)
 """
     flags = {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     subprocess.run([sys.executable, "-c", script], env=os.environ | flags, check=True, timeout=300)
+
+
+@pytest.mark.parametrize("at_once", [2**24, 0])
+def test_compiled_paths_on_a_shortlist_give_numpys_curve(at_once, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(120, 400))
+    model, y = js.SparseLinearRegressor([1, 2, 3, 5], cv=3), X[:, 7] - X[:, 300] + X[:, 9] ** 2
+    plain = model.fit(X, y).cv_results_["validation_loss"]
+    monkeypatch.setattr(programs, "_REPEATS", 0)
+    monkeypatch.setattr("jaxsparse.run.path._MOST_BYTES_AT_ONCE", at_once)
+    np.testing.assert_allclose(model.fit(X, y).cv_results_["validation_loss"], plain, rtol=1e-9)

@@ -25,7 +25,7 @@ from jaxsparse.core.status import Status
 from jaxsparse.models.linear import Linear
 from jaxsparse.solvers.base import Result, Solver
 from jaxsparse.solvers.linear.annealing import Momentum, anneal
-from jaxsparse.solvers.linear.groups import Groups, GroupSizes
+from jaxsparse.solvers.linear.groups import Groups, GroupSizes, dense_labels
 from jaxsparse.solvers.linear.matrix import StandardisedMatrix
 from jaxsparse.solvers.linear.newton import log_odds_map
 from jaxsparse.solvers.linear.objective import Objective
@@ -136,13 +136,11 @@ class AnnealedDilution(Solver):
             raise ValueError("anneal_steps must be at least 2, and swap_rounds at least 0")
         check_budget(self.budget)
         needed = _TRACED_CAPACITY if is_traced(self.budget) else bucket(int(np.max(self.budget)))
-        if is_traced(self.groups):
-            raise ValueError("groups set the sizes of arrays, so make the solver outside the transformation")
-        labels = None if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+        labels = None if self.groups is None else dense_labels(self.groups)
         self.__dict__.update(
             max_budget=self.capacity or needed,
             keep=self.keep if is_traced(self.keep) else _checked_keep(self.keep),
-            groups=None if labels is None else labels.astype(np.int32),
+            groups=labels,
             group_sizes=GroupSizes.of(labels, self.capacity or needed, shared=self.traits is not None),
         )
 

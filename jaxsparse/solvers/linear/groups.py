@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxsparse.core.arrays import scattered, segment_sum, xp
 from jaxsparse.core.budget import bucket
+from jaxsparse.core.pytree import is_traced
+
+
+def dense_labels(groups: Any) -> Any:
+    """Any labels as numbers from 0, with none skipped."""
+    if is_traced(groups):
+        return jnp.unique(groups, return_inverse=True, size=len(groups))[1].astype(np.int32)
+    return np.unique(groups, return_inverse=True)[1].astype(np.int32)
 
 
 class GroupSizes(NamedTuple):
@@ -22,6 +31,8 @@ class GroupSizes(NamedTuple):
         """With `shared` there is room for a group an input, so that tables of one width share code."""
         if labels is None:
             return None
+        if is_traced(labels):
+            return cls(len(labels), len(labels))
         sizes = np.sort(np.bincount(labels))[::-1]
         most = min(bucket(int(sizes[:capacity].sum()), steps=4), len(labels))
         return cls(len(labels) if shared else len(sizes), most)

@@ -27,6 +27,7 @@ from jaxsparse.solvers.network.table_objective import BLOCK, TableObjective
 _TRACED_CAPACITY, _MOST_LINKS = 64, 4096
 # Up to this `work`, optimising the code takes longer than it saves on one fit.
 _BRIEF_WORK = 1e8
+_STEADY_ROWS_A_LINK = 4
 # On a noisy table, the hidden units get this many times the ridge that the evidence asks for.
 _CAUTION = 3.0
 # The ridge is capped for the first rounds, or the evidence would shut the new units off.
@@ -122,8 +123,10 @@ class Development(NetworkSolver):
         return float(rows * architecture.outputs + size) * size**2
 
     def first_tier(self, data: Data) -> Tier:
-        # In float32, training would magnify the difference in rounding between two builds.
-        return Tier.QUICK if data.X.dtype == np.float64 and self.work(data) <= _BRIEF_WORK else Tier.OPTIMISED
+        # In float32, or with few rows for each link, training magnifies how two builds differ in rounding.
+        rows = 0 if is_traced(data.weight) else np.count_nonzero(data.weight)
+        is_steady = data.X.dtype == np.float64 and rows >= _STEADY_ROWS_A_LINK * self.max_budget
+        return Tier.QUICK if is_steady and self.work(data) <= _BRIEF_WORK else Tier.OPTIMISED
 
     def working_bytes(self, data: Data) -> int:
         size = self._sizes(self._working(self.architecture(data)))[-1]

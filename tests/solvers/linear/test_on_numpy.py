@@ -57,3 +57,11 @@ def test_a_sparse_matrix_gives_the_dense_run(name, x64):
     solver = js.AnnealedDilution(4, **settings)
     dense, kept = (js.fit(solver, (table, y)).model for table in (cells, sparse.csc_matrix(cells)))
     np.testing.assert_allclose(kept(sparse.csr_array(cells)), dense(cells), atol=1e-8)
+
+
+def test_groups_and_forced_inputs_may_be_traced():
+    def kept(groups, keep):
+        return js.fit(js.AnnealedDilution(3, "squared", groups=groups, keep=keep), (X, SCORE)).model.mask
+
+    assert np.flatnonzero(jax.jit(kept)(7 * GROUPS, np.array([9]))).tolist() == [2, 5, 9]
+    assert np.flatnonzero(jax.jit(kept)(7 * GROUPS, np.array([19]))).tolist() == [2, 5, 16, 17, 18, 19]
