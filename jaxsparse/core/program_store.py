@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import itertools
 import os
 import pickle
 import platform
@@ -137,7 +138,15 @@ def _spelled(value: Any) -> str:
 @functools.cache
 def _environment() -> tuple[Any, ...]:
     libraries = sys.version, jax.__version__, jaxlib.version.__version__, np.__version__
-    return *libraries, platform.machine(), platform.system(), __cpu_features__
+    return *libraries, platform.machine(), platform.system(), __cpu_features__, _processor()
+
+
+def _processor() -> list[str]:
+    """What Linux says of it. That is more than NumPy knows, and machines of a cluster share a home."""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        first = itertools.takewhile(str.strip, lines)
+        return [line for line in first if line.startswith(("model", "flags", "Features", "CPU part"))]
+    return []
 
 
 def _source_digest() -> str:

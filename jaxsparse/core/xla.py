@@ -20,7 +20,6 @@ from jax import Array, lax
 from jax._src import config as jax_config
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
-from jaxlib import lapack, utils
 
 from jaxsparse.core.arrays import is_numpy, or_on_numpy, xp
 from jaxsparse.core.scaling import namespace
@@ -83,6 +82,9 @@ def compiled(lowered: jax.stages.Lowered, optimised: bool) -> jax.stages.Compile
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     """Around the loading of serialised code."""
+    # These are not public. If a later jaxlib lacks them, only loading fails.
+    from jaxlib import lapack, utils
+
     # Compiling sets LAPACK's kernels up, and loading does not: jax 0.10.1 then crashes.
     lapack.prepare_lapack_call("potrf_ffi", np.dtype(np.float32))
     # XLA logs an error at each load: it takes LLVM's tuning flags for features that the processor lacks.

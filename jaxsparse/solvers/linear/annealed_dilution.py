@@ -170,7 +170,7 @@ class AnnealedDilution(Solver):
             self._loss.shape(data.y)
         ) ** 0.5 > _BRIEF_CELLS:
             return Tier.OPTIMISED
-        return Tier.NUMPY if self._loss.takes_numpy else Tier.QUICK
+        return Tier.NUMPY if self._loss.takes_numpy and type(self) is AnnealedDilution else Tier.QUICK
 
     def check(self, data: Data) -> None:
         inputs = data.X.shape[1]
