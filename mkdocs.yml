@@ -14,6 +14,7 @@ nav:
   - Command line: command-line.md
   - Tables: tables.md
   - Files and export: files.md
+  - Compilation: compilation.md
   - Limits: limits.md
   - Performance: performance.md
   - The papers reproduced: reproduction.md
