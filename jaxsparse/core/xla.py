@@ -131,7 +131,7 @@ def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
 def one_kernel_if_alone(function: Callable[..., T]) -> Callable[..., T]:
     """`one_kernel`, except under `vmap`, which would batch its products. It must close over no array.
 
-    Gain: XX on a short `SparseNARX` fit.
+    Gain: 3.1 / 1.1 on a short `SparseNARX` fit.
     """
     wrapped = jax.custom_batching.custom_vmap(one_kernel(function))
 

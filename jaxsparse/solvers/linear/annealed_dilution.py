@@ -36,8 +36,8 @@ from jaxsparse.solvers.linear.sparse import SparseMatrix
 from jaxsparse.solvers.traits import Traits
 
 _TRACED_CAPACITY = 128
-# Up to this size a fit takes less time without the compiler than the compiler does.
-_BRIEF_CELLS = 2**26
+# Up to so many cells and working bytes, a fit on NumPy takes less time than the compiler does.
+_BRIEF_SIZE = 2**26
 _FEWEST_ANNEAL_STEPS, _SMALL_CELLS = 8, 2**17
 
 
@@ -166,9 +166,7 @@ class AnnealedDilution(Solver):
     def first_tier(self, data: Data) -> Tier:
         if sparse.issparse(data.X):
             return Tier.ONLY_NUMPY
-        if (data.X.size + self.working_bytes(data) // 8) * math.prod(
-            self._loss.shape(data.y)
-        ) ** 0.5 > _BRIEF_CELLS:
+        if data.X.size + self.working_bytes(data) > _BRIEF_SIZE:
             return Tier.OPTIMISED
         return Tier.NUMPY if self._loss.takes_numpy and type(self) is AnnealedDilution else Tier.QUICK
 

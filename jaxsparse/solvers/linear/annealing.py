@@ -25,10 +25,11 @@ class Momentum(NamedTuple):
 
 def open_gates(strength: Array, pressure: Array, budget: ArrayLike, forced: Array) -> Array:
     """Gates `clip((strength/τ − pressure)/(1 − pressure), 0, 1)`, with τ such that they sum to the budget."""
-    relative = strength / xp.maximum(strength.sum(), 1e-30)
+    rise = strength / xp.maximum(strength.sum(), 1e-30) / (1 - pressure)
+    shut, least = pressure / (1 - pressure), forced.astype(strength.dtype)
 
     def gates(log_gain: Array) -> Array:
-        return xp.where(forced, 1, xp.clip((relative * xp.exp(log_gain) - pressure) / (1 - pressure), 0, 1))
+        return xp.minimum(xp.maximum(rise * xp.exp(log_gain) - shut, least), 1)
 
     def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bounds

@@ -76,7 +76,7 @@ class StandardisedMatrix:
         one = xp.ones(1, gain.dtype)
         offset = xp.append(-one, self.mean.take(inputs, mode="clip") * gain)
         # Any column stands in for the ones, at a gain of 0: joining rows on afterwards costs a slow copy.
-        chosen = self._chosen(xp.append(0, inputs), clipped)
+        chosen = self._chosen(xp.append(xp.int32(0), inputs), clipped)
         return chosen * xp.append(0 * one, gain)[:, None] - offset[:, None]
 
     def _chosen(self, inputs: Array, clipped: bool) -> Array:

@@ -101,7 +101,9 @@ class Search(NamedTuple):
             mask = swaps.apply(subset.mask, chosen & ~unfitted, ~unfitted & (tried == n_singles))
             inputs = self._inputs(mask)
             objective, weights = self.objective.on(inputs), self._packed(subset, inputs)
-            start = Fit(weights, scores, subset.value, strength.take(xp.append(0, inputs), mode="clip"))
+            start = Fit(
+                weights, scores, subset.value, strength.take(xp.append(xp.int32(0), inputs), mode="clip")
+            )
             fit = refit(objective, self.matrix.gather(inputs), start, _TOLERANCE, subset.value)
             # Swaps made together may overlap; they must gain at least half of what the best promises alone.
             needed = xp.where(at_once > 1, xp.maximum(enough, swaps.gain[0] / 2), enough)

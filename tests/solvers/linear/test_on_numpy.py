@@ -11,6 +11,7 @@ from jaxsparse.core.programs import Tier
 from jaxsparse.estimators.traits import traits_of
 from jaxsparse.run.fit import train
 
+pytestmark = pytest.mark.filterwarnings("error::FutureWarning", "error::RuntimeWarning")
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.normal(size=(150, 16)), np.eye(4)[RNG.integers(4, size=150)]]
 X[:, 1] = X[:, 0] + 0.1 * X[:, 1]
