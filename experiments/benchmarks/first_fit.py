@@ -38,6 +38,14 @@ def _small(estimator: str, budget: Any) -> Job:
     return functools.partial(getattr(js, estimator)(budget).fit, X, y > 0 if "Class" in estimator else y)
 
 
+def _large(rows: int, inputs: int) -> Job:
+    import jaxsparse as js
+    from experiments.benchmarks.problems import Recovery
+
+    X, y, *_ = Recovery(rows, inputs, 25, 0.9).draw(0)
+    return functools.partial(js.SparseLinearClassifier(25).fit, X, y)
+
+
 def _narx(samples: int) -> Job:
     import numpy as np
     from scipy.signal import lfilter
@@ -99,10 +107,16 @@ def _imports() -> Job:
     return lambda: [__import__(name) for name in ("jax", "pandas", "sklearn.base")]
 
 
+def _own_imports() -> Job:
+    _imports()()
+    return lambda: __import__("jaxsparse").SparseLinearClassifier
+
+
 JOBS: dict[str, Callable[[], Job]] = {
     "linear regressor": lambda: _small("SparseLinearRegressor", _BUDGET),
     "linear classifier": lambda: _small("SparseLinearClassifier", _BUDGET),
     'linear classifier, "auto"': lambda: _small("SparseLinearClassifier", "auto"),
+    "linear classifier, 20,000 x 1,000": lambda: _large(20_000, 1000),
     "network of 30 links": lambda: _small("SparseNetRegressor", 30),
     'network, "auto"': lambda: _small("SparseNetRegressor", "auto"),
     "NARX, 1,000 samples": lambda: _narx(1000),
@@ -110,6 +124,7 @@ JOBS: dict[str, Callable[[], Job]] = {
     "the suite's small tables, linear": lambda: _suite("SparseLinear", _BUDGET),
     "the suite's small tables, networks": lambda: _suite("SparseNet", 30),
     "importing JAX, pandas and scikit-learn": _imports,
+    "importing a linear estimator after those": _own_imports,
     "sparse table": _sparse,
     "sparse table, liblinear": _liblinear,
 }

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from scipy.special import expit, log_softmax, softmax
 
-from jaxsparse.core.arrays import on_numpy, while_loop, xp
+from jaxsparse.core.arrays import fori_loop, on_numpy, xp
 from jaxsparse.core.data import Data, check_labels, labels_fit
 from jaxsparse.core.scaling import Scaling, namespace
 
@@ -305,18 +305,12 @@ class NoisyLogistic(ClassLoss):
 
         gap, floor = 1 - 2 * right, right + _TINY
 
-        def improve(carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-            noise, _, count = carry
+        def improve(_: Any, noise: Any) -> Any:
             ratio = gap / (floor + noise * gap)
             slope, bend = (weighted := weight * ratio).sum(), noise * (weighted * ratio).sum()
-            return (
-                xp.where(slope < 0, noise * bend / (bend - xp.minimum(slope, -_TINY)), noise),
-                noise,
-                count + 1,
-            )
+            return xp.where(slope < 0, noise * bend / (bend - xp.minimum(slope, -_TINY)), noise)
 
-        first = xp.asarray(self.most, right.dtype), xp.asarray(0, right.dtype), xp.int32(0)
-        return while_loop(lambda c: (c[0] > 0) & (c[0] != c[1]) & (c[2] < steps), improve, first)[0]
+        return fori_loop(steps, improve, xp.asarray(self.most, right.dtype))
 
 
 _NAMED: dict[str, type[Loss]] = {"margin": Margin, "logistic": Logistic, "squared": Squared}

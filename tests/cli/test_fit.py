@@ -1,11 +1,11 @@
 import json
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxsparse as js
+from jaxsparse.core import program_store, programs
 
 
 def test_weights_are_in_the_users_units_and_fitted_on_all_rows(cli, plane):
@@ -55,13 +55,14 @@ def test_a_seed_repeats_its_result_and_another_deals_other_folds(cli, plane):
     assert first == again != other
 
 
-def test_the_held_out_fits_and_the_final_one_share_a_compilation(cli, clinic, caplog):
+def test_the_held_out_fits_and_the_final_one_share_a_compilation(cli, clinic, compilations, monkeypatch):
     # A category of one row is absent from some training rows, and must not change their width.
     text = clinic.read_text().replace("west", "rare", 1)
-    jax.clear_caches()
-    with jax.log_compiles():
-        cli("fit", "-", "--target", "label", "--budget", 2, stdin=text)
-    assert caplog.text.count("Compiling jit(train)") == 1
+    programs.forget()
+    monkeypatch.setattr(programs, "_REPEATS", 0)
+    monkeypatch.setattr(program_store, "load", lambda name, device: None)
+    cli("fit", "-", "--target", "label", "--budget", 2, stdin=text)
+    assert compilations == ["jit(_whole_path)"]
 
 
 def test_mistyped_cells_are_named_and_neither_fitted_nor_scored(cli, refusal, plane):

@@ -26,11 +26,11 @@ def test_every_command_of_the_interface_is_there():
 
 
 def test_a_second_process_loads_the_compiled_code_quietly(plane, tmp_path):
-    command = ("-m", "jaxsparse", "fit", plane, "--target", "y", "--budget", 2)
+    command = ("-m", "jaxsparse", "fit", plane, "--target", "y", "--budget", 2, "--hidden", 2)
     homes = {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
     first = run(*command, **homes)
-    [compiled] = tmp_path.rglob("jit_train-*-cache")
-    written = compiled.stat().st_mtime_ns
+    written = {path: path.stat().st_ino for path in tmp_path.rglob("*.program")}
     second = run(*command, **homes)
     assert (second.returncode, second.stdout, len(second.stderr.splitlines())) == (0, first.stdout, 1)
-    assert [path.stat().st_mtime_ns for path in tmp_path.rglob("jit_train-*-cache")] == [written]
+    assert written
+    assert {path: path.stat().st_ino for path in tmp_path.rglob("*.program")} == written

@@ -120,7 +120,7 @@ class FreeRun(Objective):
             group.signals[: len(self.lags.outputs), self.lags.max_lag :].swapaxes(0, 1),
             group.live,
         )
-        if drive.shape[-1] > 1 or weights.size > MOST_FUSED:
+        if drive.shape[-1] > 1 or weights.size > MOST_FUSED or not fed:
             return simulate(weights, *signals)
         # In a lone window each step is so small that dispatching its operations takes most of the time.
         return xla.one_kernel_if_alone(simulate)(weights, *(part[..., 0] for part in signals))[..., None]
