@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 
-from experiments.benchmarks import first_fit
 from experiments.benchmarks.speed import linear, printed
 from experiments.benchmarks.speed.harness import Work
 
@@ -68,7 +67,6 @@ JOBS: dict[str, Callable[[], Work]] = {
     "perceptron sweep": functools.partial(printed.dilution_sweep, 777, 3),
     "sS-LINN sweep": _self_organising,
     "dilute step": _dilute,
-    "short NARX fit": lambda: Work(first_fit.JOBS["NARX, 1,000 samples"]()),
 }
 
 
@@ -85,7 +83,6 @@ PLAIN: dict[str, tuple[list[str], Any]] = {
     "xla_cpu_use_fusion_emitters": (["network fit"], None),
     "xla_cpu_prefer_vector_width": (["perceptron sweep"], None),
     "one_kernel": (["perceptron sweep"], _same),
-    "one_kernel_if_alone": (["short NARX fit"], _same),
     "computed_once": (["sS-LINN sweep"], _same),
     "stored": (["three classes"], _same),
     "batch_last": (["perceptron sweep"], _same),

@@ -128,29 +128,6 @@ def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
     return _not_inlined(function, xla_cpu_small_call="true")
 
 
-def one_kernel_if_alone(function: Callable[..., T]) -> Callable[..., T]:
-    """`one_kernel`, except under `vmap`, which would batch its products.
-
-    It must close over no array, and read every argument: XLA aborts on one that goes unused.
-    Gain: 3.1 on a short `SparseNARX` fit. Later versions of JAX do this by themselves.
-    """
-    if jax.__version_info__ >= (0, 12):
-        return function
-    wrapped = jax.custom_batching.custom_vmap(one_kernel(function))
-
-    @wrapped.def_vmap
-    def over_runs(size: int, batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
-        if not any(jax.tree.leaves(batched)):
-            # Under `jacfwd` only the tangents are batched.
-            result = function(*arguments)
-            return result, jax.tree.map(lambda _: False, result)
-        axes = jax.tree.map(lambda has_runs: 0 if has_runs else None, tuple(batched))
-        result = jax.vmap(function, axes)(*arguments)
-        return result, jax.tree.map(lambda _: True, result)
-
-    return wrapped
-
-
 def computed_once(function: Callable[..., T]) -> Callable[..., T]:
     """Within `one_kernel`, keep the result in memory, and do not compute it anew for each use.
 

@@ -34,7 +34,7 @@ from jaxsparse.solvers.traits import Traits
 _MOST_WORK, _SCREENED_FITS = 1e10, 5
 # A table of so few rows takes no time at any size, so all such share a compilation.
 _SMALL_ROWS, _SMALL_CAPACITY = 256, 32
-_SHARED_ROWS = 2048
+_SHARED_ROWS = 1024
 _MOST_PADDED_CELLS = 2**20
 # Trimming passes all rows through the network, which minibatches are there to avoid.
 _MOST_TRIMMED_ROWS = 2**13

@@ -24,7 +24,7 @@ from jaxsparse.models.network import Network, propagate
 # In standard deviations of the training data. No output this far out means anything.
 _DIVERGED = 1e6
 # A loop with up to this many weights is compiled as one kernel; larger products are a library's work.
-MOST_FUSED = 1000
+_MOST_FUSED = 1000
 
 
 class DivergenceError(ValueError, ArithmeticError):
@@ -108,7 +108,7 @@ class NARX:
         y = y[: self.max_lag]
         if namespace(self.network.weights, u, y) is not np:
             return self._shaped(_simulate(self, u, y))
-        fused = self.network.weights[len(self.lags.terms) - self.lags.n_fed_back :].size <= MOST_FUSED
+        fused = self.network.weights[len(self.lags.terms) - self.lags.n_fed_back :].size <= _MOST_FUSED
         return self._on_host(lambda: _simulate(self, _padded(u, "u"), _finite(y, "y"), fused=fused), len(u))
 
     def predict(self, u: Any, y: Any, horizon: int = 1) -> Any:

@@ -50,7 +50,7 @@ def test_one_program_serves_every_layout_of_text_and_every_kind_of_budget(compil
 
 
 def test_networks_on_small_tables_share_a_program(compilations):
-    for seed, rows in enumerate((300, 700, 1500)):
+    for seed, rows in enumerate((300, 600, 1000)):
         js.SparseNetRegressor(10 + seed).fit(*frame(seed, rows, 5 + seed * 2 + 2))
     assert compilations == ["jit(_whole_path)"]
 

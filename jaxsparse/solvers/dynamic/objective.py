@@ -15,7 +15,6 @@ from jax import Array, lax
 from jaxsparse.core import xla
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.models.lags import Lags
-from jaxsparse.models.narx import MOST_FUSED
 from jaxsparse.models.network import Network, propagate
 from jaxsparse.solvers.dynamic.windows import Windows
 from jaxsparse.solvers.network.levenberg_marquardt import Linearisation, covariance_of
@@ -106,24 +105,18 @@ class FreeRun(Objective):
         faded = network.weights[:fed] * (self.memory ** lag.astype(drive.dtype))[:, None]
         weights = jnp.concatenate([faded, network.weights[width:]])
 
-        def simulate(weights: Array, drive: Array, measured: Array, live: Array) -> Array:
-            def step(recent: Array, now: tuple[Array, ...]) -> tuple[Array, Array]:
-                drive, measured, live = now
-                error = propagate(loop, weights, drive, recent[lag - 1, channel])[1] - measured
-                return jnp.concatenate([_clipped(error, live)[None], recent[:-1]]), error
+        def step(recent: Array, now: tuple[Array, ...]) -> tuple[Array, Array]:
+            drive, measured, live = now
+            error = propagate(loop, weights, drive, recent[lag - 1, channel])[1] - measured
+            return jnp.concatenate([_clipped(error, live)[None], recent[:-1]]), error
 
-            start = jnp.zeros((max(lag, default=1), *measured.shape[1:]), measured.dtype)
-            return lax.scan(step, start, (drive, measured, live))[1]
-
-        signals = (
-            drive,
-            group.signals[: len(self.lags.outputs), self.lags.max_lag :].swapaxes(0, 1),
-            group.live,
+        measured = group.signals[: len(self.lags.outputs), self.lags.max_lag :].swapaxes(0, 1)
+        # A lone window runs on vectors: XLA takes three times as long over matrices of one column.
+        each = (..., 0) if drive.shape[-1] == 1 else ...
+        start = jnp.zeros((max(lag, default=1), *measured[each].shape[1:]), measured.dtype)
+        return lax.scan(step, start, (drive[each], measured[each], group.live[each]))[1].reshape(
+            measured.shape
         )
-        if drive.shape[-1] > 1 or weights.size > MOST_FUSED or not fed:
-            return simulate(weights, *signals)
-        # In a lone window each step is so small that dispatching its operations takes most of the time.
-        return xla.one_kernel_if_alone(simulate)(weights, *(part[..., 0] for part in signals))[..., None]
 
     def _fed_back(self) -> tuple[Any, Any]:
         """The channel and the lag of each regressor that is a past output."""

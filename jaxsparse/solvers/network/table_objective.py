@@ -101,18 +101,19 @@ class TableObjective(Objective):
     def trimmed(self, network: Network, suspected: Array) -> TableObjective:
         """Without the rows whose residual, under this network, is a gross error, or `suspected` of it."""
         columns, narrow = self._narrowed(network)
+        used = narrow.used_inputs
 
-        def add(
-            total: tuple[Array, Array], inputs: Array, targets: Array, weight: Array
-        ) -> tuple[Array, Array]:
-            _, outputs = propagate(narrow.architecture, narrow.weights, narrow.bias[:, None], inputs[columns])
-            return total[0] + 1, total[1].at[total[0]].set(outputs)
+        def add(total: tuple[Array, ...], inputs: Array, targets: Array, weight: Array) -> tuple[Array, ...]:
+            (block, predicted, judged), read = total, inputs[columns]
+            _, outputs = propagate(narrow.architecture, narrow.weights, narrow.bias[:, None], read)
+            central = (weight > 0) & is_central(read.T, used)
+            return block + 1, predicted.at[block].set(outputs), judged.at[block].set(central)
 
-        _, outputs = self._accumulate(add, (jnp.int32(0), jnp.zeros_like(self.targets)))
+        blank: tuple[Array, ...] = jnp.int32(0), jnp.zeros_like(self.targets), self.weight < 0
+        _, outputs, judged = self._accumulate(add, blank)
         outputs, targets = (
             part.swapaxes(0, 1).reshape(part.shape[1], -1) for part in (outputs, self.targets)
         )
-        judged = (self._counted_weight > 0) & is_central(self.inputs.swapaxes(1, 2), network.used_inputs)
         gross = gross_residuals(outputs, targets, judged.ravel(), suspected)
         return dataclasses.replace(self, weight=self.weight * ~gross.reshape(self.weight.shape))
 
