@@ -16,6 +16,12 @@ def own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def any_speed(monkeypatch):
+    """Whether a program is compiled then follows from its calls alone, and not from the machine's speed."""
+    monkeypatch.setattr("jaxsparse.core.programs._BUILD_SECONDS", float("inf"))
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

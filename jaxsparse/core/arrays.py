@@ -35,14 +35,20 @@ else:
 
 
 @contextlib.contextmanager
-def on_numpy() -> Iterator[None]:
-    """For this thread. As in JAX, an overflow or a division by zero is no cause for a warning."""
-    before, _current.library = _current.library, np
+def on_library(library: Any) -> Iterator[None]:
+    """`xp` is this library, in this thread."""
+    before, _current.library = _current.library, library
     try:
-        with np.errstate(all="ignore"):
-            yield
+        yield
     finally:
         _current.library = before
+
+
+@contextlib.contextmanager
+def on_numpy() -> Iterator[None]:
+    """As in JAX, an overflow or a division by zero is no cause for a warning."""
+    with on_library(np), np.errstate(all="ignore"):
+        yield
 
 
 @contextlib.contextmanager

@@ -1,19 +1,21 @@
 """Functions that are compiled only once that pays, and then kept, in memory and on disk."""
 
+import contextlib
 import enum
 import functools
 import inspect
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import numpy as np
 
 from jaxsparse.core import program_store, xla
-from jaxsparse.core.arrays import is_numpy, on_numpy, standard_promotion
+from jaxsparse.core.arrays import is_numpy, on_library, on_numpy, standard_promotion
 from jaxsparse.core.program_store import Executable
 from jaxsparse.core.threads import interruptibly, stop_if_abandoned
 
@@ -27,6 +29,7 @@ _REPEATS, _BUILD_SECONDS = 12, 3.0
 
 _first_process: int | None = None
 _recording = threading.Lock()
+_turn: ContextVar[Any] = ContextVar("turn", default=None)
 
 
 class Tier(enum.Enum):
@@ -114,7 +117,11 @@ class _Record:
             self.calls += 1
             self.is_optimised = self.is_optimised or self._is_due(tier)
             if tier is Tier.NUMPY and not self.is_optimised:
-                return self._timed(uncompiled)
+                token = _turn.set(self.lock)
+                try:
+                    return self._timed(uncompiled)
+                finally:
+                    _turn.reset(token)
             executable = self._executable(self.is_optimised, leaves)
         if self.is_optimised:
             return executable(leaves)
@@ -173,6 +180,18 @@ _record = functools.lru_cache(maxsize=8 * _MOST_IN_MEMORY)(_Record)
 @functools.lru_cache(maxsize=_MOST_IN_MEMORY)
 def _slot(record: _Record, optimised: bool) -> list[Executable]:
     return []
+
+
+@contextlib.contextmanager
+def outside_programs() -> Iterator[None]:
+    """For a user's function that a program calls from NumPy: it may start fits of its own."""
+    with contextlib.ExitStack() as stack:
+        if lock := _turn.get():
+            lock.release()
+            stack.callback(lock.acquire)
+            stack.callback(_turn.reset, _turn.set(None))
+        with on_library(jax.numpy):
+            yield
 
 
 def forget() -> None:

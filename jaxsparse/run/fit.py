@@ -12,7 +12,7 @@ from jax import Array
 from jaxsparse.core.arrays import on_numpy
 from jaxsparse.core.data import Data
 from jaxsparse.core.keys import key_from
-from jaxsparse.core.programs import Program, Tier
+from jaxsparse.core.programs import Program, Tier, outside_programs
 from jaxsparse.core.status import Status
 from jaxsparse.core.threads import stop_if_abandoned
 from jaxsparse.run import loop
@@ -40,17 +40,16 @@ def train(solver: Solver, data: Data, key: Array) -> Run:
 
 def advance_in_blocks(task: Task, carry: Carry, progress: Progress | None) -> Carry:
     """`loop.advance` to the end, driven from the host."""
+    report = outside_programs()(progress or (lambda done, total: None))
     done, block, total = 0, 1, task.solver.max_iterations
     while done < total and np.asarray(carry.state.status) == Status.RUNNING:
         stop_if_abandoned()
-        if progress:
-            progress(done, total)
+        report(done, total)
         began, done = time.perf_counter(), min(done + block, total)
         carry = _advance(task, carry, np.int32(done))
         np.asarray(carry.clock)
         block = max(int(block * min(_BLOCK_SECONDS / (time.perf_counter() - began + 1e-6), 4)), 1)
-    if progress:
-        progress(total, total)
+    report(total, total)
     return carry
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import jaxsparse as js
 from jaxsparse.core import programs
+from jaxsparse.core.arrays import xp
 
 
 @pytest.fixture(autouse=True)
@@ -91,3 +92,23 @@ def test_compiled_paths_on_a_shortlist_give_numpys_curve(at_once, monkeypatch):
     monkeypatch.setattr(programs, "_REPEATS", 0)
     monkeypatch.setattr("jaxsparse.run.path._MOST_BYTES_AT_ONCE", at_once)
     np.testing.assert_allclose(model.fit(X, y).cv_results_["validation_loss"], plain, rtol=1e-9)
+
+
+def test_calls_that_have_taken_long_are_compiled(compilations, monkeypatch):
+    monkeypatch.setattr(programs, "_BUILD_SECONDS", 0)
+    doubled = programs.Program(lambda x: 2 * xp.asarray(x))
+    kinds = [type(doubled.starting_at(programs.Tier.NUMPY, np.ones(2))) is np.ndarray for _ in range(2)]
+    assert (kinds, len(compilations)) == ([True, False], 1)
+
+
+def test_a_progress_function_may_start_fits_of_its_own():
+    X, y = frame(0)
+    inner = []
+
+    def progress(done, total):
+        if not inner:
+            assert isinstance(xp.zeros(1), jax.Array)
+            inner.append(js.SparseLinearRegressor([1, 2], cv=2).fit(X, y).coef_)
+
+    outer = js.SparseLinearRegressor(2).fit(X, y, progress=progress)
+    np.testing.assert_allclose(inner[0], outer.coef_, atol=1e-6)
