@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxsparse.core.batching import when
 from jaxsparse.core.selection import top_masks
+from jaxsparse.optim import NOfM
 
 Arrays = list[Array]
 # (step, weights, gradients, masks) -> the masks of the weights that stay, and the new masks
@@ -82,6 +83,30 @@ def gradual(rate: Array, budget: Array, steps: int, knob: Array, key: Array) -> 
         )
 
     return _by_magnitude(rate, lambda step: (step % 20 == 0) & (step < end + 20), count)
+
+
+def gradual_to_sparsity(rate: Array, sparsity: float | None, steps: int, per_leaf: Array) -> Any:
+    """The paper's cubic, every 3 steps over the first 80%, in all matrices together or in each.
+
+    With no sparsity it ends at 2:4: the two largest of each four are never pruned.
+    """
+    end = round(0.8 * steps)
+
+    def rewire(step: Array, weights: Arrays, grads: Arrays, masks: Arrays) -> tuple[Arrays, Arrays]:
+        def pool(own: Array) -> Array:
+            return jnp.where(per_leaf, own, own.sum())
+
+        sizes, totals = [jnp.abs(w) for w in weights], pool(jnp.array([w.size for w in weights]))
+        if sparsity is None:
+            sizes = [jnp.where(NOfM(2, 4).best(size), jnp.inf, size) for size in sizes]
+        pruned = (sparsity or 0.5) * (1 - (1 - step / end) ** 3) * totals
+        kept = top_masks(sizes, totals - jnp.round(pruned).astype(jnp.int32), [1] * len(weights), pool)
+        return kept, kept
+
+    def due(step: Array) -> Array:
+        return (step <= end) & ((end - step) % 3 == 0)
+
+    return _masked_adam(rate, lambda weights: [jnp.ones_like(w, bool) for w in weights], due, rewire)
 
 
 def _drop_and_grow(

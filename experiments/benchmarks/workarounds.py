@@ -49,24 +49,12 @@ def _self_organising() -> Work:
     return Work(lambda: js.sweep(solver, rows, seeds=16, chunk=16))
 
 
-def _dilute() -> Work:
-    import optax
-
-    import jaxsparse as js
-    from experiments.benchmarks.optim_cost import NETWORKS, SPARSITY, _trainer
-
-    optimiser = js.optim.dilute(optax.adam(1e-3), sparsity=SPARSITY, steps=1000)
-    train, _ = _trainer(optimiser, NETWORKS["1M"], True)
-    return Work(lambda: train(5))
-
-
 JOBS: dict[str, Callable[[], Work]] = {
     "linear fit": functools.partial(linear.fit, True, False, [10000, 500, 25, 0.9], False),
     "three classes": _three_classes,
     "network fit": _network,
     "perceptron sweep": functools.partial(printed.dilution_sweep, 777, 3),
     "sS-LINN sweep": _self_organising,
-    "dilute step": _dilute,
 }
 
 
@@ -90,7 +78,6 @@ PLAIN: dict[str, tuple[list[str], Any]] = {
     "whole_vectors": (["perceptron sweep"], _same),
     "product": (["network fit"], lambda small, wide: small @ wide),
     "rows_at": (["network fit"], _rows_at),
-    "sum_of": (["dilute step"], lambda term, values: term(values).sum()),
     "in_blocks": (["linear fit"], lambda function, table: function(table)),
     "aligned_zeros": (["linear fit"], np.zeros),
 }

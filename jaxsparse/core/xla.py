@@ -28,7 +28,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _MANY_COLUMNS = 128
-_LARGE_SUM, _SLICES = 2**17, 8
 _BLOCK_CELLS, _FEWEST_IN_BLOCK = 2**17, 64
 _VECTOR = 16
 _FATAL = 3
@@ -223,19 +222,6 @@ def product(small: Any, wide: Any) -> Any:
 def rows_at(array: Array, indices: Array, axis: int = 0) -> Array:
     """`jnp.take` without its check of the bounds. Gain: 1.09 / 0.97 on a network fit."""
     return array.at[(slice(None),) * axis + (indices,)].get(mode="promise_in_bounds")
-
-
-def sum_of(term: Callable[[Array], Array], values: Array) -> Array:
-    """`term(values).sum()`, for an elementwise `term`.
-
-    A CPU would write all the terms to memory and read them back. Adding slices first leaves an eighth.
-    Gain: 1.24 / 0.96 on a step of `dilute`.
-    """
-    rows = len(values) // _SLICES if values.size >= _LARGE_SUM and jax.default_backend() == "cpu" else 0
-    if not rows:
-        return term(values).sum()
-    folded = sum(term(values[i * rows : (i + 1) * rows]) for i in range(1, _SLICES))
-    return (term(values[:rows]) + folded).sum() + term(values[_SLICES * rows :]).sum()
 
 
 def in_blocks(function: Callable[[Array], Array], table: Array) -> Array:

@@ -1,19 +1,19 @@
-"""How many weights may stay and where, and the nearest gates or masks that obey that."""
+"""How many weights may stay and where, and the masks that obey that."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxsparse.core.gates import Mass, find_shift, mass
+from jaxsparse.core import xla
 from jaxsparse.core.pytree import pytree, static
-from jaxsparse.core.selection import top_mask, top_masks
+from jaxsparse.core.selection import top_masks
 from jaxsparse.core.status import Status
-from jaxsparse.optim.patterns import NOfM, Shape, group_means
+from jaxsparse.optim.patterns import NOfM, group_means, spread
+from jaxsparse.optim.ties import Shape, Ties
 
 
 @pytree
@@ -27,6 +27,7 @@ class LeafBudgets:
         budget: The weights that stay in the end.
         valid: False if a traced budget cannot be met. `budget` is then the nearest that can.
         groups: For each leaf, the shape of the weights that share a gate.
+        ties: With these, a layer stands for a leaf here, and a unit for a weight.
     """
 
     budget: Array
@@ -35,6 +36,8 @@ class LeafBudgets:
     groups: tuple[Shape, ...] = static()
     shared: bool = static()
     runs: NOfM | None = static()
+    ties: Ties | None = static()
+    whole_units: bool = static()
 
     @property
     def costs(self) -> list[int]:
@@ -59,47 +62,25 @@ class LeafBudgets:
         """Give each leaf the sum over its pool."""
         return jnp.full_like(by_leaf, by_leaf.sum()) if self.shared else by_leaf
 
-    def total(self, by_pool: Any) -> Any:
-        """The sum over all pools."""
-        return by_pool[0] if self.shared else by_pool.sum()
-
-    def means(self, values: Sequence[Array]) -> list[Array]:
-        """The mean over each group of weights that share a gate."""
-        return list(map(group_means, values, self.groups))
+    def scores(self, values: Sequence[Array]) -> list[Array]:
+        """From a value for each weight, one for each gate: their mean, or for tied units their sum."""
+        return self.ties.totals(values) if self.ties else list(map(group_means, values, self.groups))
 
     def keep(self, scores: Sequence[Array], count: Array) -> list[Array]:
-        """Masks over the groups with the highest scores, which hold `count` weights or as many as fit."""
+        """Masks over the gates with the highest scores, which hold `count` weights or as many as fit."""
         if runs := self.runs:
-            each = -(-count // (self.size // runs.m))
-            return [runs.from_runs(top_mask(runs.to_runs(score), each[i])) for i, score in enumerate(scores)]
+            finite = (jnp.nan_to_num(score.astype(jnp.float32)) for score in scores)
+            scores = [jnp.where(runs.best(score), jnp.inf, score) for score in xla.stored(list(finite))]
         return top_masks(scores, count, self.costs, self.pool)
 
-    def project(
-        self, moved: Sequence[Array], gates: Sequence[Array], count: Array, shift: Array
-    ) -> tuple[list[Array], Array]:
-        """The gates nearest to `moved` that let `count` weights through, and the shift to try next time."""
-        if runs := self.runs:
-            each = count / (self.size // runs.m)
-            return [
-                runs.from_runs(_project_runs(runs.to_runs(v), each[i])) for i, v in enumerate(moved)
-            ], shift
-        costs = jnp.asarray(self.costs, shift.dtype)
+    def by_leaf(self, masks: Sequence[Array]) -> list[Array]:
+        """Masks over the gates as a state holds them: one for each selected leaf."""
+        return self.ties.by_leaf(masks) if self.ties else list(masks)
 
-        def measure(shift: Array) -> Mass:
-            masses = [mass(leaf - shift[i]) for i, leaf in enumerate(moved)]
-            return Mass(*(costs * jnp.stack(part).astype(shift.dtype) for part in zip(*masses, strict=True)))
+    def by_gate(self, masks: Sequence[Array]) -> list[Array]:
+        """The inverse of `by_leaf`."""
+        return self.ties.by_layer(masks) if self.ties else list(masks)
 
-        # The sum need not be exact: the next step projects again, and the final rounding counts.
-        shift, totals = find_shift(measure, count, shift, self.pool, tolerance=0.03)
-        # A layer that closed would cut off every gradient, so its last gates wait where they are.
-        starved = totals < costs / 2
-        return [
-            jnp.where(starved[i], old, jnp.clip(new - shift[i], 0, 1))
-            for i, (new, old) in enumerate(zip(moved, gates, strict=True))
-        ], shift
-
-
-def _project_runs(runs: Array, count: Array) -> Array:
-    start = jnp.zeros_like(runs[..., 0])
-    shift, _ = find_shift(lambda shift: mass(runs - shift[..., None], -1), count.astype(runs.dtype), start)
-    return jnp.clip(runs - shift[..., None], 0, 1)
+    def by_weight(self, gates: Sequence[Array]) -> list[Array]:
+        """A state's gates, each so that it broadcasts to its leaf."""
+        return list(gates) if self.ties else list(map(spread, gates, self.shapes))

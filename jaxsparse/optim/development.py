@@ -15,11 +15,13 @@ from jaxsparse.core.status import Status
 from jaxsparse.optim.budgets import LeafBudgets
 from jaxsparse.optim.config import PruningConfig, check_whole
 from jaxsparse.optim.leaves import Leaves, Where, is_placeholder, start_inner
-from jaxsparse.optim.patterns import Pattern, spread
+from jaxsparse.optim.patterns import Pattern
+from jaxsparse.optim.ties import TiedUnits
 
 _DEVELOPING = 0.8  # the share of `steps` in which the mask changes
 _THIN, _THICK = 1 / 0.9, 1.2 / 0.9  # the first and the largest count, in budgets
 _MEMORY = 0.98  # of the running mean of squared gradients
+_SPIKE = 100.0  # the most that one square counts for, in such means
 _SHUFFLE = 0.1  # noise on log |w| in the first mask: enough to reorder like weights, not to lose large ones
 
 
@@ -30,7 +32,7 @@ class DevelopState(NamedTuple):
         step: The updates so far.
         status: A `Status`: RUNNING, then CONVERGED once the mask is fixed, or BAD_BUDGET.
         gates: True for each weight, or group of weights, that exists.
-        squares: The running mean of squared gradients; None for leaves that are not selected.
+        squares: The running mean of g², or of (g·w)² for `Units`; None for leaves that are not selected.
         inner_state: The state of the wrapped optimiser.
     """
 
@@ -56,8 +58,8 @@ def develop(
     """Wrap an optimiser so that it trains a sparse model throughout, and ends with exactly `budget` weights.
 
     The first update keeps the larger weights of each leaf. Each cycle then grows links where gradients are
-    large, trains them, and prunes to the budget by saliency. The count never passes 1.34 budgets (under N:M,
-    one more weight in each run). `dilute` ends with less error, if a dense start is acceptable.
+    large, trains them, and prunes to the budget by saliency. The count never passes 1.34 budgets, or one
+    weight or group more than the budget. `dilute` ends with less error, if a dense start is acceptable.
 
     Args:
         optimizer: Any first-order optax optimiser.
@@ -66,7 +68,7 @@ def develop(
         sparsity: As in `dilute`.
         where: As in `dilute`.
         per_leaf: As in `dilute`.
-        pattern: As in `dilute`.
+        pattern: As in `dilute`, but not `TiedUnits`.
         cycles: How often to grow and prune. A short run has fewer, of two updates each.
         key: Varies the first mask.
 
@@ -76,15 +78,19 @@ def develop(
     >>> int(jnp.count_nonzero(optax.apply_updates(params, updates)))
     3
     """
-    config = PruningConfig(budget, sparsity, steps, per_leaf, pattern)
+    config = PruningConfig(budget, sparsity, steps, per_leaf, pattern, where)
     check_whole("cycles", cycles)
+    if isinstance(pattern, TiedUnits):
+        raise ValueError(
+            "develop cannot grow TiedUnits, since a unit with no weights has no gradient; use dilute"
+        )
     inner = optax.with_extra_args_support(optimizer)
 
     def init(params: optax.Params) -> DevelopState:
         step, status = jnp.int32(0), jnp.int32(Status.RUNNING)
         if is_placeholder(params):
             return DevelopState(step, status, params, params, inner.init(params))
-        leaves = Leaves.choose(params, where)
+        leaves = config.choose(params)
         budgets = config.over(leaves)
         gates = _first_masks(budgets, leaves.weights, jax.random.key(0) if key is None else key)
         return DevelopState(
@@ -105,14 +111,13 @@ def develop(
         step = optax.safe_increment(state.step)
         running = state.status == Status.RUNNING
         grow, prune, last = _events(step, config.steps_in(_DEVELOPING), cycles)
-        squares = [
-            _MEMORY * mean + (1 - _MEMORY) * jnp.square(grad)
-            for mean, grad in zip(leaves.pick(state.squares), grads, strict=True)
-        ]
+        # Before a normalisation layer, an empty unit has a huge gradient; its product with a weight is fair.
+        slopes = list(map(jnp.multiply, grads, weights)) if budgets.whole_units else grads
+        squares = list(map(_remembered, leaves.pick(state.squares), slopes))
         gates = _rewire(
             budgets, leaves.pick(state.gates), weights, grads, squares, running & grow, running & prune
         )
-        kept = list(map(spread, gates, budgets.shapes))
+        kept = budgets.by_weight(gates)
         moves, inner_state = inner.update(
             leaves.place([jnp.where(k, g, 0) for k, g in zip(kept, grads, strict=True)], gradient_tree),
             state.inner_state,
@@ -133,6 +138,12 @@ def develop(
         )
 
     return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _remembered(mean: Array, grad: Array) -> Array:
+    """The mean of squares, which a gradient that the wrapped optimiser skips or clips must not spoil."""
+    square = jnp.where(jnp.isfinite(jnp.square(grad)), jnp.square(grad), mean)
+    return _MEMORY * mean + (1 - _MEMORY) * jnp.minimum(square, jnp.where(mean > 0, _SPIKE * mean, jnp.inf))
 
 
 def _events(step: Array, length: Array, cycles: ArrayLike) -> tuple[Array, Array, Array]:
@@ -156,29 +167,36 @@ def _rewire(
     """Grow by the size of the gradient, or prune by saliency, or neither."""
 
     def choose(gates: list[Array]) -> list[Array]:
-        # The floor under √v lets size decide where there is no gradient.
         scores = [
-            jnp.where(prune, jnp.square(w) * (jnp.sqrt(v) + 1e-12), jnp.abs(g))
+            jnp.where(prune, _saliency(w, v, budgets.whole_units), jnp.nan_to_num(jnp.abs(g), posinf=0))
             for w, v, g in zip(weights, squares, grads, strict=True)
         ]
         ranked = [
             jnp.where(prune, jnp.where(kept, score + 1e-37, 0), jnp.where(kept, jnp.inf, score))
-            for kept, score in zip(gates, budgets.means(scores), strict=True)
+            for kept, score in zip(gates, budgets.scores(scores), strict=True)
         ]
-        return budgets.keep(ranked, jnp.where(prune, budgets.budget, _times(budgets, _THICK)))
+        thick = _times(budgets, _THICK, least=np.array(budgets.costs))
+        return budgets.keep(ranked, jnp.where(prune, budgets.budget, thick))
 
     return when(grow | prune, choose, gates)
 
 
-def _times(budgets: LeafBudgets, factor: float) -> Array:
-    extra = (budgets.budget * (factor - 1)).astype(jnp.int32)
+def _saliency(weight: Array, squares: Array, whole_units: bool) -> Array:
+    # The floor lets size decide where there is no gradient.
+    return jnp.sqrt(squares) * (1 if whole_units else jnp.square(weight)) + 1e-12 * jnp.square(weight)
+
+
+def _times(budgets: LeafBudgets, factor: float, least: Any = 0) -> Array:
+    """So many budgets, and at least `least` weights more than one."""
+    least = (budgets.budget > 0) * (np.max(least) if budgets.shared else least)
+    extra = jnp.maximum(budgets.budget * (factor - 1), least).astype(jnp.int32)
     return budgets.budget + jnp.minimum(extra, budgets.size - budgets.budget)
 
 
 @jax.jit
 def _first_masks(budgets: LeafBudgets, weights: list[Array], key: Array) -> list[Array]:
     """The larger weights of each leaf. Leaves share the count as in an Erdős-Rényi graph."""
-    sizes = budgets.means([jnp.abs(weight) for weight in weights])
+    sizes = budgets.scores([jnp.abs(weight) for weight in weights])
     noise = [jax.random.gumbel(jax.random.fold_in(key, i), size.shape) for i, size in enumerate(sizes)]
     scores = [(size + 1e-20) * jnp.exp(_SHUFFLE * n) for size, n in zip(sizes, noise, strict=True)]
     if budgets.runs:

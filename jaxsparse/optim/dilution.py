@@ -1,4 +1,4 @@
-"""Dynamic dilution for any model: gates learnt with the weights, and annealed to a budget."""
+"""Dynamic dilution for any model: gates that follow what the weights learn, and thin out to a budget."""
 
 from typing import Any, NamedTuple
 
@@ -8,10 +8,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxsparse.core.status import Status
+from jaxsparse.optim import sensitivity
 from jaxsparse.optim.config import PruningConfig, check_rate
-from jaxsparse.optim.gating import GATING, Gated, default_rate, move_gates, open_gates, shrunk
+from jaxsparse.optim.gating import GATING, Gated, move_gates, pulled
 from jaxsparse.optim.leaves import Leaves, Where, is_placeholder, start_inner
-from jaxsparse.optim.patterns import Pattern, spread
+from jaxsparse.optim.patterns import Pattern
 
 
 class DiluteState(NamedTuple):
@@ -20,9 +21,9 @@ class DiluteState(NamedTuple):
     Attributes:
         step: The updates so far.
         status: A `Status`: RUNNING, then CONVERGED once the mask is fixed, or BAD_BUDGET.
-        gates: In [0, 1], for each weight or group of weights; True for leaves that are not selected.
-        weights: What the gates multiplied when they last moved; None for leaves that are not selected.
-        shift: Where the next projection of the gates starts its search.
+        gates: True for each weight, or group of weights, that is kept; in [0, 1] with a `gate_rate`.
+        weights: What the gates multiply; None for leaves that are not selected.
+        sensitivities: For each selected leaf, the gradients' sizes so far by row and by column.
         inner_state: The state of the wrapped optimiser.
     """
 
@@ -30,7 +31,7 @@ class DiluteState(NamedTuple):
     status: Array
     gates: optax.Params
     weights: optax.Params
-    shift: Array
+    sensitivities: Any
     inner_state: optax.OptState
 
 
@@ -48,8 +49,9 @@ def dilute(
 ) -> optax.GradientTransformationExtraArgs:
     """Wrap an optimiser so that training starts dense and ends with exactly `budget` weights.
 
-    Each weight gets a gate in [0, 1] that learns from the same gradient. The sum of the gates falls to the
-    budget while they are pushed to 0 or 1. Put it last in a chain: a later step could move a pruned weight.
+    It serves a trained model as well as a new one. All weights are ranked by their size and the loss's
+    sensitivity to them, and ever fewer stay. A pruned weight goes on learning, and may return. Put it last
+    in a chain: a later step could move a pruned weight.
 
     Args:
         optimizer: Any first-order optax optimiser. Extra arguments of `update` are passed on to it.
@@ -59,9 +61,9 @@ def dilute(
         where: The leaves to prune: a tree of flags (or a prefix of one), or a function of path and leaf,
             as in `jax.tree.map_with_path`. By default, those with two or more axes.
         per_leaf: Keep the same fraction of each leaf. By default all leaves compete for the budget.
-        pattern: `Blocks`, `Units` or `NOfM`. By default single weights are pruned.
-        gate_rate: The gates' step size, or a schedule for it. The default follows the density and `steps`.
-        boldness: A factor on the gate rate, and the first setting to tune.
+        pattern: `Blocks`, `Units`, `TiedUnits` or `NOfM`. By default single weights are pruned.
+        gate_rate: How far a gate moves in an update, or a schedule for that. By default it shuts at once.
+        boldness: A factor on the steps of pruned weights. More lets them return sooner.
 
     >>> opt = dilute(optax.sgd(0.1), budget=2, steps=1)
     >>> params = jnp.array([[1.0, -4.0], [3.0, 2.0]])
@@ -69,7 +71,7 @@ def dilute(
     >>> optax.apply_updates(params, updates).tolist()
     [[0.0, -4.0], [3.0, 0.0]]
     """
-    config = PruningConfig(budget, sparsity, steps, per_leaf, pattern)
+    config = PruningConfig(budget, sparsity, steps, per_leaf, pattern, where)
     check_rate("boldness", boldness)
     if gate_rate is not None and not callable(gate_rate):
         check_rate("gate_rate", gate_rate)
@@ -78,12 +80,18 @@ def dilute(
     def init(params: optax.Params) -> DiluteState:
         step, status = jnp.int32(0), jnp.int32(Status.RUNNING)
         if is_placeholder(params):
-            return DiluteState(step, status, params, params, jnp.zeros(1), inner.init(params))
-        leaves = Leaves.choose(params, where)
-        gates, weights, shift = open_gates(config.over(leaves), leaves.weights)
-        inner_state = start_inner(inner, leaves.place(list(map(jnp.copy, weights)), leaves.trained_tree()))
+            return DiluteState(step, status, params, params, step, inner.init(params))
+        leaves = config.choose(params)
+        budgets, weights = config.over(leaves), list(map(jnp.copy, leaves.weights))
+        masks = budgets.by_leaf([jnp.ones_like(score, bool) for score in budgets.scores(weights)])
+        gates = [mask.astype(bool if gate_rate is None else jnp.float32) for mask in masks]
         return DiluteState(
-            step, status, leaves.place(gates, leaves.all_kept()), leaves.place(weights), shift, inner_state
+            step=step,
+            status=status,
+            gates=leaves.place(gates, leaves.all_kept()),
+            weights=leaves.place(weights),
+            sensitivities=list(map(sensitivity.unknown, weights)),
+            inner_state=start_inner(inner, leaves.place(list(map(jnp.copy, weights)), leaves.trained_tree())),
         )
 
     def update(
@@ -93,37 +101,46 @@ def dilute(
         budgets = config.over(leaves)
         gradient_tree = leaves.gradient_tree(updates)
         grads, ys = leaves.pick(gradient_tree), leaves.weights
-        step, was_fixed = optax.safe_increment(state.step), state.status != Status.RUNNING
-        # Compared as integers: a quotient may be computed through a reciprocal, and miss 1.
-        length = config.steps_in(GATING)
-        fixed = was_fixed | (step >= length)
-        progress = jnp.where(fixed, 1, jnp.minimum(jnp.float32(step) / length, 1 - 1e-6))
-        if gate_rate is None:
-            rate = default_rate(budgets, progress, jnp.float32(config.steps))
-        else:
-            rate = gate_rate(state.step) if callable(gate_rate) else gate_rate
-        gated = Gated(leaves.pick(state.gates), leaves.pick(state.weights), state.shift)
-        gated = move_gates(budgets, gated, ys, grads, jnp.float32(rate * boldness), progress, was_fixed)
+        step, length = optax.safe_increment(state.step), config.steps_in(GATING)
+        running = state.status == Status.RUNNING
+        moving = running & (step < length)
+        # The parameters are the truth: the user may have loaded or clipped them since the last update.
+        before = budgets.by_weight(leaves.pick(state.gates))
+        weights = [
+            jnp.where((s == 1) | ~running, y, w)
+            for s, y, w in zip(before, ys, leaves.pick(state.weights), strict=True)
+        ]
+        rate = 1 if gate_rate is None else gate_rate(state.step) if callable(gate_rate) else gate_rate
+        gated = Gated(leaves.pick(state.gates), state.sensitivities)
+        gated = move_gates(budgets, gated, weights, grads, step, length, jnp.float32(rate), running)
 
-        gates = list(map(spread, gated.gates, budgets.shapes))
-        weights = [jnp.where(fixed, y, w) for y, w in zip(ys, gated.weights, strict=True)]
+        gates = budgets.by_weight(gated.gates)
+        # Before a normalisation layer, a unit with no weight left has a huge gradient.
+        bounds = [jnp.where(moving, jnp.nan_to_num(one.typical), 0) for one in gated.sensitivities]
+        passed = [
+            jnp.where(s > 0, g, jnp.clip(g, -b, b)) for s, g, b in zip(gates, grads, bounds, strict=True)
+        ]
         moves, inner_state = inner.update(
-            leaves.place([g * s for g, s in zip(grads, gates, strict=True)], gradient_tree),
+            leaves.place(passed, gradient_tree),
             state.inner_state,
             leaves.place(weights, leaves.trained_tree()),
             **extra_args,
         )
-        shrinking_steps = jnp.where(fixed, jnp.inf, jnp.float32(config.steps))
+        pace = jnp.float32(config.steps), jnp.float32(boldness)
+        taken = [
+            jnp.where(moving, pulled(move, w, s, *pace), move)
+            for move, w, s in zip(leaves.pick(moves), weights, gates, strict=True)
+        ]
         changes = [
-            jnp.where(s > 0, s * shrunk(move, w, shrinking_steps) + (s * w - y), -y)
-            for s, w, y, move in zip(gates, weights, ys, leaves.pick(moves), strict=True)
+            jnp.where(s > 0, s * move + (s * w - y), -y)
+            for s, w, y, move in zip(gates, weights, ys, taken, strict=True)
         ]
         return leaves.update_tree(leaves.place(changes, moves)), DiluteState(
             step=step,
-            status=jnp.where(was_fixed, state.status, budgets.status(fixed)),
+            status=jnp.where(running, budgets.status(~moving), state.status),
             gates=leaves.place(gated.gates, state.gates),
-            weights=leaves.place(gated.weights),
-            shift=gated.shift,
+            weights=leaves.place(list(map(jnp.add, weights, taken))),
+            sensitivities=gated.sensitivities,
             inner_state=inner_state,
         )
 

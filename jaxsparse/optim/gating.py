@@ -7,104 +7,81 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsparse.core import xla
 from jaxsparse.core.batching import any_run
-from jaxsparse.core.gates import double_well_slope
 from jaxsparse.core.pytree import select
+from jaxsparse.optim import sensitivity
 from jaxsparse.optim.budgets import LeafBudgets
-from jaxsparse.optim.patterns import spread
+from jaxsparse.optim.sensitivity import Sensitivity
 
 T = TypeVar("T")
 
 GATING = 0.8  # the share of `steps` in which gates move
-_FALLING = 0.8  # the share of that in which their sum falls to the budget
-_SALIENCY, _WELL = 0.1, 0.5
-_OPEN = 1e-3  # a weight is not recovered from its parameter through a smaller gate
+# The power of the sensitivity in a saliency, and the batches after which it has half of that.
+_POWER, _BATCHES = 0.75, 10
+_PULL = 0.5  # on a pruned weight, towards 0, as a share of the optimiser's step
+_DECAY = 3.0  # of a kept weight, over all `steps`
 
 
 class Gated(NamedTuple):
-    """Gates and weights of the selected leaves, and the shift of the last projection."""
+    """The gates of the selected leaves, and what they are ranked by."""
 
     gates: list[Array]
-    weights: list[Array]
-    shift: Array
-
-
-@jax.jit
-def open_gates(budgets: LeafBudgets, params: list[Array]) -> Gated:
-    """Equal gates, and the weights that leave the parameters as they are."""
-    first = _first_gate(budgets)
-    gates = [jnp.zeros_like(y) + first[i] for i, y in enumerate(budgets.means(params))]
-    return Gated(gates, [y / first[i] for i, y in enumerate(params)], jnp.zeros_like(first))
-
-
-@jax.jit
-def default_rate(budgets: LeafBudgets, progress: Array, steps: Array) -> Array:
-    """A rate that rises as the gates thin out, and is lower in a long run, where noise has time to add up.
-
-    Its limit falls, so that the gates of a very sparse model settle before they are rounded.
-    """
-    density = budgets.total(_count(budgets, progress)) / float(budgets.leaf_sizes.sum())
-    return jnp.minimum(0.2 * density**-0.85 / jnp.sqrt(steps), 0.08 - 0.05 * progress)
-
-
-def shrunk(move: Array, weight: Array, steps: Array) -> Array:
-    """`move` with a decay of the weight, which would otherwise grow to make up for its closing gate.
-
-    The decay is never larger than the move, so it cannot outweigh an optimiser that takes small steps.
-    """
-    return move - jnp.clip(jnp.minimum(3 / steps, 1e-3) * weight, -jnp.abs(move), jnp.abs(move))
+    sensitivities: list[Sensitivity]
 
 
 @jax.jit
 def move_gates(
     budgets: LeafBudgets,
     gated: Gated,
-    params: list[Array],
+    weights: list[Array],
     grads: list[Array],
+    step: Array,
+    length: Array,
     rate: Array,
-    progress: Array,
-    fixed: Array,
+    running: Array,
 ) -> Gated:
-    """One step while `progress` is below 1; then round the gates to a mask, unless it is `fixed` already."""
+    """Now and then, open the gates of the most salient weights and shut the others; for good at `length`."""
+    # Ranking takes many passes over the weights, so a longer run does it more seldom.
+    period = jnp.ceil(jnp.sqrt(length) / 5).astype(jnp.int32)
+    last = step >= length
+    due = running & (last | ((length - step) % period == 0))
 
-    moving, hardening = progress < 1, (progress >= 1) & ~fixed
-
-    def anneal(gated: Gated) -> Gated:
-        # The parameters are the truth: the user may have loaded or clipped them since the last update.
-        weights = []
-        for y, w, s in zip(params, gated.weights, map(spread, gated.gates, budgets.shapes), strict=True):
-            recover = moving & (s > _OPEN)
-            weights.append(jnp.where(recover, y, w) / jnp.where(recover, s, 1))
-        slopes = budgets.means([g * w for g, w in zip(grads, weights, strict=True)])
-        count = _count(budgets, progress)
-        # One scale for all gates: a scale for each, as in Adam, would hide which gates matter.
-        # The clip keeps each square finite.
-        squares = sum(
-            cost * xla.sum_of(lambda d: jnp.clip(d * d, 0, 1e30), d)
-            for cost, d in zip(budgets.costs, slopes, strict=True)
+    def rank(gated: Gated) -> Gated:
+        known = sensitivity.observed(gated.sensitivities, grads, budgets.by_weight(gated.gates))
+        # A few batches say less than the trained weights do.
+        earlier = jnp.float32((step - 1) // period)
+        power = _POWER * earlier / (earlier + _BATCHES)
+        scores = budgets.scores(
+            [
+                jnp.square(w * sensitivity.of_weights(one, w, power))
+                for w, one in zip(weights, known, strict=True)
+            ]
         )
-        gain = jax.lax.rsqrt(squares / budgets.total(count))
-        # A gate that the loss is sensitive to drifts open, whichever way each batch pushes it.
-        pushes = [jnp.where(jnp.isfinite(gain), gain * (d - _SALIENCY * jnp.abs(d)), 0) for d in slopes]
-        moved = [
-            s - rate * (push + _WELL * progress * double_well_slope(s)).astype(s.dtype)
-            for s, push in zip(gated.gates, pushes, strict=True)
+        if budgets.whole_units:
+            # The gradient of a unit that is gone says nothing of its worth.
+            present = budgets.by_gate([s > 0 for s in gated.gates])
+            scores = [jnp.where(own, score + 1e-37, 0) for own, score in zip(present, scores, strict=True)]
+        wanted = budgets.keep(scores, _count(budgets, jnp.float32(step) / length, last))
+        reach = jnp.where(last, 1, rate * period)
+        gates = [
+            jnp.clip(s + jnp.where(kept, reach, -reach), 0, 1).astype(s.dtype)
+            for s, kept in zip(gated.gates, budgets.by_leaf(wanted), strict=True)
         ]
-        projected = budgets.project(moved, gated.gates, count, gated.shift)
-        gates, shift = select(moving, projected, (gated.gates, gated.shift))
-        return Gated(gates, weights, shift)
+        return select(due, Gated(gates, known), gated)
 
-    def harden(gates: list[Array]) -> list[Array]:
-        sizes = budgets.means([jnp.abs(y) for y in params])
-        # Size decides between gates that are tied, or nearly.
-        masks = budgets.keep(
-            [s + 1e-3 * y / (1 + y) for s, y in zip(gates, sizes, strict=True)], budgets.budget
-        )
-        return [jnp.where(hardening, mask, s) for mask, s in zip(masks, gates, strict=True)]
+    return _if_any_run(due, rank, gated)
 
-    gated = _if_any_run(moving, anneal, gated)
-    return gated._replace(gates=_if_any_run(hardening, harden, gated.gates))
+
+def pulled(move: Array, weight: Array, gate: Array, steps: Array, boldness: Array) -> Array:
+    """A weight's step while gates move: the optimiser's, less a pull towards 0 that is never as large.
+
+    The pull keeps a pruned weight from returning on noise, and lets a kept one forget a random start.
+    """
+    size = jnp.abs(move)
+    decay = jnp.minimum(jnp.minimum(_DECAY / steps, size) * jnp.abs(weight), _PULL * size)
+    return jnp.where(
+        gate == 1, move - jnp.sign(weight) * decay, boldness * (move - jnp.sign(weight) * _PULL * size)
+    )
 
 
 def _if_any_run(condition: Array, change: Callable[[T], T], value: T) -> T:
@@ -117,15 +94,8 @@ def _if_any_run(condition: Array, change: Callable[[T], T], value: T) -> T:
     return result
 
 
-def _first_gate(budgets: LeafBudgets) -> Array:
-    """A weight grows as its gate opens. That suits a very sparse model, and upsets a mildly pruned one."""
-    return jnp.maximum(0.5, (budgets.budget / budgets.size) ** 0.15).astype(jnp.float32)
-
-
-def _count(budgets: LeafBudgets, progress: Array) -> Array:
-    """The sum of the gates, which falls geometrically to the budget."""
-    first, last = (
-        _first_gate(budgets) * budgets.size,
-        jnp.maximum(budgets.budget, 1).astype(jnp.float32),
-    )
-    return first * (last / first) ** jnp.minimum(progress / _FALLING, 1)
+def _count(budgets: LeafBudgets, progress: Array, last: Array) -> Array:
+    """The weights kept. Its logarithm falls to the budget's along a parabola."""
+    least = jnp.maximum(budgets.budget, 1)
+    spare = least * jnp.expm1(jnp.square(1 - progress) * jnp.log(budgets.size / least))
+    return budgets.budget + jnp.where(last, 0, spare).astype(jnp.int32)

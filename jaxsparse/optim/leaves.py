@@ -9,7 +9,17 @@ import optax
 from jax import Array
 
 Where = Callable[[tuple[Any, ...], Array], bool] | Any
-_LINE_SEARCHES = (optax.ScaleByZoomLinesearchState, optax.ScaleByBacktrackingLinesearchState)
+_LINE_SEARCH = (
+    "an optimiser with a line search cannot be wrapped, since it would test steps that pruning then "
+    "changes; use a first-order one, or optax.lbfgs(learning_rate, linesearch=None)"
+)
+_OWN_COPY = "cannot be wrapped, since it keeps its own copy of the parameters, which would not be pruned"
+_REFUSED = {
+    optax.ScaleByZoomLinesearchState: _LINE_SEARCH,
+    optax.ScaleByBacktrackingLinesearchState: _LINE_SEARCH,
+    optax.LookaheadState: f"optax.lookahead {_OWN_COPY}",
+    optax.contrib.ScheduleFreeState: f"a schedule_free optimiser {_OWN_COPY}",
+}
 
 
 def is_none(node: Any) -> bool:
@@ -92,6 +102,15 @@ class Leaves:
         """The selected parameters, in at least 32 bits."""
         return self.pick(self.trained_tree())
 
+    @property
+    def names(self) -> list[str]:
+        return [path_name(self.paths[i]) for i in self.selected]
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Those of the selected leaves, by name."""
+        return {name: leaf.shape for name, leaf in zip(self.names, self.weights, strict=True)}
+
     def pick(self, tree: Any) -> list[Array]:
         """The selected leaves of a tree like the parameters."""
         flat = self.structure.flatten_up_to(tree)
@@ -141,10 +160,7 @@ def _fill(flag: Any, subtree: Any) -> Any:
 def start_inner(optimizer: optax.GradientTransformation, params: Any) -> optax.OptState:
     """The wrapped optimiser's first state."""
     state = optimizer.init(params)
-    nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, _LINE_SEARCHES))
-    if any(isinstance(node, _LINE_SEARCHES) for node in nodes):
-        raise ValueError(
-            "an optimiser with a line search cannot be wrapped, since it would test steps that pruning then "
-            "changes; use a first-order one, or optax.lbfgs(learning_rate, linesearch=None)"
-        )
+    for node in jax.tree.leaves(state, is_leaf=lambda node: type(node) in _REFUSED):
+        if type(node) in _REFUSED:
+            raise ValueError(_REFUSED[type(node)])
     return state

@@ -1,12 +1,14 @@
 """Shapes in which weights are kept or pruned together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-Shape = tuple[int, ...]
+from jaxsparse.optim.ties import Shape, TiedUnits
 
 
 @dataclass(frozen=True)
@@ -65,23 +67,38 @@ class NOfM:
             raise ValueError(f"axis {self.axis} of the shape {leaf} is not a multiple of {self.m}")
         return (1,) * len(leaf)
 
-    def to_runs(self, leaf: Array) -> Array:
-        """The leaf with each run on a new last axis."""
-        moved = jnp.moveaxis(leaf, self.axis, -1)
-        return moved.reshape(*moved.shape[:-1], -1, self.m)
+    def best(self, scores: Array) -> Array:
+        """True for the `n` highest scores of each run; of equal ones the first wins."""
+        axis = _axis_of(scores.shape, self.axis)
 
-    def from_runs(self, runs: Array) -> Array:
-        """The inverse of `to_runs`."""
-        return jnp.moveaxis(runs.reshape(*runs.shape[:-2], -1), -1, self.axis)
+        def choose(scores: Array) -> Array:
+            runs = scores.reshape(*scores.shape[:axis], -1, self.m, *scores.shape[axis + 1 :])
+            place = lax.broadcasted_iota(jnp.int32, runs.shape, axis + 1)
+            # Runs are short, so comparing all pairs is quicker than a sort.
+            others = enumerate(jnp.split(runs, self.m, axis + 1))
+            ahead = sum(jnp.int32(jnp.where(i < place, other >= runs, other > runs)) for i, other in others)
+            return jnp.reshape(ahead < self.n, scores.shape)
+
+        return _sharded_alike(choose, scores)
 
 
-Pattern = Blocks | Units | NOfM
+Pattern = Blocks | Units | NOfM | TiedUnits
 
 
 def _axis_of(leaf: Shape, axis: int) -> int:
     if not -len(leaf) <= axis < len(leaf):
         raise ValueError(f"the shape {leaf} has no axis {axis}")
     return axis % len(leaf)
+
+
+def _sharded_alike(function: Callable[[Array], Array], leaf: Array) -> Array:
+    """Explicit sharding refuses to split or join an axis, unless it is told how the result is sharded."""
+    sharding = jax.typeof(leaf).sharding
+    if not any(sharding.spec):
+        return function(leaf)
+    with jax.sharding.use_abstract_mesh(sharding.mesh):
+        result: Array = jax.sharding.auto_axes(function, out_sharding=sharding)(leaf)
+    return result
 
 
 def group_means(leaf: Array, group: Shape) -> Array:

@@ -1,5 +1,6 @@
-"""What is left after pruning: masks, counts by leaf, and sparse arrays."""
+"""What is left after pruning: masks, counts by leaf, and smaller or sparse arrays."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ from jaxsparse.optim.development import DevelopState
 from jaxsparse.optim.dilution import DiluteState
 from jaxsparse.optim.leaves import is_none, path_name
 from jaxsparse.optim.patterns import spread
+from jaxsparse.optim.ties import TiedUnits
 
 _STATES = (DiluteState, DevelopState)
 
@@ -55,29 +57,80 @@ class Summary(NamedTuple):
 def masks(state: optax.OptState) -> Any:
     """A tree of bool like the parameters: true where a weight is kept, and all over leaves not selected.
 
-    `state` may be that of a chain or a wrapper around `dilute` or `develop`.
+    `state` may be that of a chain or a wrapper around `dilute` or `develop`. Under `optax.partition`, a leaf
+    that no pruner sees gets one True.
     """
-    found = _find(state)
-    return jax.tree.map(_mask, _marks(found), found.gates, is_leaf=is_none)
+
+    def merged(*parts: Any) -> Any:
+        return next((part for part in parts if not _is_absent(part)), jnp.bool_(True))
+
+    each = [jax.tree.map(_mask, _marks(found), found.gates, is_leaf=is_none) for found in _find(state)]
+    return jax.tree.map(merged, *each, is_leaf=_is_absent)
 
 
 def summary(state: optax.OptState) -> Summary:
     """Count the kept weights of each selected leaf."""
-    found = _find(state)
-    if jnp.ndim(found.status):
+    statuses = [found.status for found in _find(state)]
+    if jnp.ndim(statuses[0]):
         raise ValueError("the state holds several runs; take one with jax.tree.map(lambda x: x[i], state)")
-    counts = {
-        path_name(path): Kept(int(mask.sum()), mask.size)
-        for path, mask in jax.tree.leaves_with_path(_selected_masks(found))
-    }
-    return Summary(counts, Status(int(found.status)))
+    counts = {name: Kept(int(mask.sum()), mask.size) for name, mask in selected_masks(state).items()}
+    codes = list(map(int, statuses))
+    return Summary(counts, Status.RUNNING if Status.RUNNING in codes else Status(max(codes)))
+
+
+def kept_units(state: optax.OptState, units: TiedUnits) -> list[np.ndarray]:
+    """For each layer, the indices of the units that stay: to cut a norm's running statistics, for example."""
+    by_path = selected_masks(state)
+    ties = units.over({name: mask.shape for name, mask in by_path.items()})
+    return [np.flatnonzero(kept) for kept in ties.by_layer(list(by_path.values()))]
+
+
+def shrink(params: optax.Params, state: optax.OptState, units: TiedUnits) -> Any:
+    """The parameters without their pruned units: smaller dense arrays, which give the same outputs.
+
+    Raises:
+        ValueError: if the mask is not fixed yet.
+    """
+    if summary(state).status == Status.RUNNING:
+        raise ValueError("the mask is not fixed yet; train for all of `steps` first")
+    layers = list(zip(map(dict, units.layers), kept_units(state, units), strict=True))
+
+    def cut(name: str, leaf: Any, mask: Array) -> Any:
+        array = np.asarray(leaf)
+        for axes, kept in layers:
+            array = array.take(kept, axes[name]) if name in axes else array
+        return jnp.asarray(array)
+
+    return _map_selected(cut, params, state)
 
 
 def to_bcoo(params: optax.Params, state: optax.OptState) -> Any:
     """The parameters with each selected leaf as a `BCOO` array that stores exactly its kept weights."""
-    by_path = {
-        path_name(path): mask for path, mask in jax.tree.leaves_with_path(_selected_masks(_find(state)))
-    }
+
+    def convert(name: str, leaf: Any, mask: Any) -> Any:
+        mask = np.asarray(mask)
+        stored = jnp.asarray(np.asarray(leaf)[mask]), jnp.asarray(np.argwhere(mask), jnp.int32)
+        return sparse.BCOO(stored, shape=mask.shape, indices_sorted=True, unique_indices=True)
+
+    return _map_selected(convert, params, state)
+
+
+def selected_masks(state: optax.OptState) -> dict[str, Array]:
+    """The mask of each selected leaf, by path."""
+    found = {}
+    for one in _find(state):
+        tree = jax.tree.map(
+            lambda mark, gates: None if mark is None else _mask(mark, gates),
+            _marks(one),
+            one.gates,
+            is_leaf=is_none,
+        )
+        found |= {path_name(path): mask for path, mask in jax.tree.leaves_with_path(tree)}
+    return found
+
+
+def _map_selected(function: Callable[[str, Any, Array], Any], params: Any, state: optax.OptState) -> Any:
+    by_path = selected_masks(state)
 
     def convert(path: tuple[Any, ...], leaf: Any) -> Any:
         mask = by_path.pop(path_name(path), None)
@@ -87,8 +140,7 @@ def to_bcoo(params: optax.Params, state: optax.OptState) -> Any:
             raise ValueError(
                 f"leaf {path_name(path)!r} has the shape {leaf.shape}, but its mask {mask.shape}"
             )
-        stored = jnp.asarray(np.asarray(leaf)[np.asarray(mask)]), jnp.asarray(np.argwhere(mask), jnp.int32)
-        return sparse.BCOO(stored, shape=mask.shape, indices_sorted=True, unique_indices=True)
+        return function(path_name(path), leaf, mask)
 
     converted = jax.tree.map_with_path(convert, params)
     if by_path:
@@ -96,12 +148,19 @@ def to_bcoo(params: optax.Params, state: optax.OptState) -> Any:
     return converted
 
 
-def _find(state: optax.OptState) -> DiluteState | DevelopState:
+def _find(state: optax.OptState) -> list[DiluteState | DevelopState]:
     nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, _STATES))
     found = [node for node in nodes if isinstance(node, _STATES)]
-    if len(found) != 1:
-        raise ValueError(f"the state must hold one state of `dilute` or `develop`, but it holds {len(found)}")
-    return found[0]
+    if not found:
+        raise ValueError("the state must hold one of `dilute` or `develop`, but it holds 0")
+    paths = [path for one in found for path, _ in jax.tree.leaves_with_path(one.gates)]
+    if len(set(paths)) < len(paths):
+        raise ValueError("two pruners in the state see the same leaves; share them out with optax.partition")
+    return found
+
+
+def _is_absent(node: Any) -> bool:
+    return isinstance(node, optax.MaskedNode)
 
 
 def _marks(state: DiluteState | DevelopState) -> Any:
@@ -111,12 +170,3 @@ def _marks(state: DiluteState | DevelopState) -> Any:
 
 def _mask(mark: Array | None, gates: Array) -> Array:
     return gates if mark is None else jnp.broadcast_to(spread(gates > 0, mark.shape), mark.shape)
-
-
-def _selected_masks(state: DiluteState | DevelopState) -> Any:
-    return jax.tree.map(
-        lambda mark, gates: None if mark is None else _mask(mark, gates),
-        _marks(state),
-        state.gates,
-        is_leaf=is_none,
-    )

@@ -72,6 +72,7 @@ class MinibatchDilution(NetworkSolver):
     capacity: int | None = static(default=None)
     max_budget: int = static(init=False)
 
+    revision = 2
     shares_capacity = True
 
     def __post_init__(self) -> None:
