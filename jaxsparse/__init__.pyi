@@ -17,6 +17,7 @@ from .models.linear import Linear as Linear
 from .models.narx import NARX as NARX
 from .models.narx import DivergenceError as DivergenceError
 from .models.network import Network as Network
+from .models.pruned import Pruned as Pruned
 from .run.fit import fit as fit
 from .run.loop import Run as Run
 from .run.results import Sweep as Sweep
@@ -32,5 +33,6 @@ from .solvers.papers.ho_kashyap import DirectHoKashyap as DirectHoKashyap
 from .solvers.papers.ho_kashyap import HoKashyap as HoKashyap
 from .solvers.papers.ho_kashyap import StaticDilution as StaticDilution
 from .solvers.papers.self_organising import SelfOrganisingDevelopment as SelfOrganisingDevelopment
+from .solvers.pruning import Pruning as Pruning
 
 __version__: str

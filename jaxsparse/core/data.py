@@ -67,6 +67,42 @@ def as_data(data: Sequence[Any], keep_sparse: bool = False) -> Data:
     return checked
 
 
+def as_arrays(tree: Any) -> Any:
+    """A pytree with an array for each frame, series or list of numbers."""
+
+    def is_numbers(node: Any) -> bool:
+        return isinstance(node, list) and all(map(np.isscalar, jax.tree.leaves(node)))
+
+    return jax.tree.map(_array, tree, is_leaf=is_numbers)
+
+
+def as_rows(tree: Any) -> Any:
+    """A pytree of arrays with rows first, checked as `as_data` checks its own."""
+    rows = as_arrays(tree)
+    leaves = {f"data{jax.tree_util.keystr(path)}": leaf for path, leaf in jax.tree.leaves_with_path(rows)}
+    counts = {leaf.shape[:1] for leaf in leaves.values()}
+    if len(counts) != 1 or counts & {(), (0,)}:
+        shapes = {name: leaf.shape for name, leaf in leaves.items()}
+        raise ValueError(f"data must be arrays with the same rows on their first axis, not {shapes}")
+    for name, leaf in leaves.items():
+        if not (jnp.issubdtype(leaf.dtype, jnp.number) or leaf.dtype == bool):
+            raise ValueError(f"{name} must hold numbers, not {leaf.dtype}")
+        if not is_traced(leaf) and not np.isfinite(leaf).all():
+            raise ValueError(f"{name} holds NaN or infinity")
+    return rows
+
+
+def size_in_bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def draw_rows(ends: Array, key: Array, count: int) -> Array:
+    """The indices of random rows, drawn by weight. `ends` is the running sum of the weights."""
+    draws = jax.random.uniform(key, (count,), ends.dtype) * ends[-1]
+    # Rounding may carry a draw to the very end, where rows of weight 0 may lie.
+    return jnp.minimum(jnp.searchsorted(ends, draws, side="right"), jnp.searchsorted(ends, ends[-1]))
+
+
 def _array(part: Any) -> Any:
     return part if isinstance(part, jax.Array) else np.asarray(part)
 

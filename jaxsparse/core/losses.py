@@ -34,6 +34,15 @@ class Terms(NamedTuple):
     curvature: Array
 
 
+class Standardised(NamedTuple):
+    """What a linear model is fitted to; the mean and scale of its scores; and what the loss is divided by."""
+
+    targets: Any
+    mean: Array
+    scale: Array
+    curvature: Any = 1.0
+
+
 @dataclass_transform(frozen_default=True)
 class Loss(abc.ABC):
     """A negative log-likelihood, or what stands in for one: half the squared error, for instance.
@@ -139,6 +148,12 @@ class Loss(abc.ABC):
         """The targets that standardised scores are fitted to."""
         scaled: Array = self.mean(scaling.apply(self.link(targets).T).T)
         return scaled
+
+    def standardised(self, targets: Array, weight: Array) -> Standardised:
+        """With one scale for all outputs, so that their errors add in the user's units."""
+        each = self.scaling(targets, weight)
+        scaling = Scaling(each.mean, xp.sqrt(xp.mean(each.scale**2)))
+        return Standardised(self.scaled(targets, scaling), scaling.mean, scaling.scale)
 
 
 class Squared(Loss):

@@ -18,7 +18,35 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+class _Discrete:
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        vars(instance)[self.name] = jax.tree.map(lambda leaf: _cast(leaf, np.float32), value)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            raise AttributeError(self.name)  # tells `dataclass` that there is no default
+        return jax.tree.map(lambda leaf: _cast(leaf, self.dtype), vars(instance)[self.name])
+
+
+def _cast(leaf: Any, dtype: Any) -> Any:
+    if not hasattr(leaf, "astype"):
+        return leaf
+    # Weight decay may have worn a count down a little.
+    return (leaf.round() if dtype is np.int32 else leaf).astype(dtype)
+
+
+def discrete(dtype: Any) -> Any:
+    """A field that reads as bool or int32, and is held as float32: `jax.grad` refuses any other leaf."""
+    return _Discrete(dtype)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, discrete, dataclasses.field))
 def pytree(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass whose fields are pytree children, except the `static` ones.
 
@@ -31,7 +59,7 @@ def pytree(cls: type[T]) -> type[T]:
     traced = [field.name for field in fields if field.name not in fixed]
 
     def flatten(self: T) -> tuple[list[Any], tuple[Any, ...]]:
-        return [getattr(self, name) for name in traced], tuple(getattr(self, name) for name in fixed)
+        return [vars(self)[name] for name in traced], tuple(getattr(self, name) for name in fixed)
 
     def flatten_with_keys(self: T) -> tuple[list[Any], tuple[Any, ...]]:
         children, constants = flatten(self)

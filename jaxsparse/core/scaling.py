@@ -43,8 +43,8 @@ class Scaling:
         origin = columns[xp.argmax(weight > 0)]
         shifted = columns - origin
         offset = share @ shifted
-        spread = xp.sqrt(share @ xp.square(shifted - offset))
-        return cls(origin + offset, xp.where(spread > 0, spread, 1))
+        variance = share @ xp.square(shifted - offset)
+        return cls(origin + offset, xp.sqrt(xp.where(variance > 0, variance, 1)))
 
     def apply(self, raw: Any) -> Any:
         return (raw - self.mean) / self.scale

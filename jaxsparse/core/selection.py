@@ -15,12 +15,15 @@ _LOWEST, _HIGHEST = np.int32(-1), np.int32(2**31 - 1)
 
 
 def top_mask(scores: Array, count: ArrayLike, most: int | None = None) -> Array:
-    """True for exactly the `count` highest of a vector of scores; of equal scores the first wins.
+    """True for exactly the `count` highest scores along the last axis; of equal scores the first wins.
 
     `most` is a bound on a traced count, which saves sorting all the scores.
     """
-    _, order = top_k(scores, min(most or len(scores), len(scores)))
-    return scattered(xp.zeros(len(scores), bool), order, xp.arange(len(order)) < count)
+    _, order = top_k(scores, min(most or scores.shape[-1], scores.shape[-1]))
+    if scores.ndim == 1:
+        return scattered(xp.zeros(len(scores), bool), order, xp.arange(len(order)) < count)
+    kept = jnp.broadcast_to(jnp.arange(order.shape[-1]) < count, order.shape)
+    return jnp.put_along_axis(jnp.zeros(scores.shape, bool), order, kept, axis=-1, inplace=False)
 
 
 def top_masks(

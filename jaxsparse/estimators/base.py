@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from jaxsparse.core.budget import check_count
+from jaxsparse.core.data import Data
 from jaxsparse.core.keys import nth_key
 from jaxsparse.core.losses import Loss
 from jaxsparse.core.threads import one_blas_thread
@@ -25,7 +26,7 @@ from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.table import Table
 from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.folds import Splitting
-from jaxsparse.run.identity import describe, fingerprint
+from jaxsparse.run.identity import code_digest, describe, fingerprint
 from jaxsparse.run.progress import Progress, progress_bar
 from jaxsparse.run.results import Sweep
 from jaxsparse.run.validation import Validation, budget_stages
@@ -195,6 +196,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             "seeds": len(folds),
             "key": fingerprint(key),
             "folds": fingerprint(folds),
+            **code_digest(solvers[:1], Data(table.weight, table.y.astype(float), table.weight)),
         }
         then = {"seeds": len(folds), "key": key, "history_every": 0}
         return Checkpoint(folder, identity, "-".join([f"path-{procedure.revision}", *revisions]), then=then)

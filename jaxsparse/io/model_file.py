@@ -14,30 +14,32 @@ from jaxsparse.core.files import atomic_write
 from jaxsparse.io.fitted import model_of
 from jaxsparse.io.stored.estimators import restore_estimator, store_estimator
 from jaxsparse.io.stored.models import require, restore_model, store_model
+from jaxsparse.io.stored.sweeps import restore_sweep, store_sweep
+from jaxsparse.io.stored.trees import restore_tree, store_tree
 from jaxsparse.io.stored.values import Tensors
+from jaxsparse.models.pruned import Pruned
+from jaxsparse.run.results import Sweep
 
 FORMAT_VERSION = 2
 # safetensors writes several keys in a random order. With one, the same model gives the same bytes.
 _KEY = "jaxsparse"
-_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, ZeroDivisionError, RecursionError)
 
 
 def save(fitted: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator or a model to a file that every later version can load.
+    """Write a fitted estimator, a model or a `Sweep` to a file that every later version can load.
 
     The file appears whole or not at all. It holds the kept links, the scaling, the lags, and an estimator's
-    settings, names, labels and coding.
+    settings, names, labels and coding. A sweep keeps all but its runs' states.
 
     Raises:
         ValueError: if the estimator is not fitted, or the model is not finite or is a stack of models.
     """
-    model = model_of(fitted)
     tensors: Tensors = {}
     record = {
         "format_version": FORMAT_VERSION,
         "written_by": jaxsparse.__version__,
-        "model": store_model(model, tensors),
-        "estimator": None if fitted is model else store_estimator(fitted, tensors),
+        **_store(fitted, tensors),
     }
     text = json.dumps(record, allow_nan=False)
     # safetensors writes an array's memory as it lies, whatever its strides.
@@ -51,7 +53,7 @@ def save(fitted: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The estimator or model that `save` wrote. Nothing in the file is run as code.
+    """The estimator, model or sweep that `save` wrote. Nothing in the file is run as code.
 
     Raises:
         ValueError: if the file is cut short, foreign, of a newer format, or at odds with itself.
@@ -80,7 +82,23 @@ def load(path: str | os.PathLike[str]) -> Any:
     )
 
 
+def _store(fitted: Any, tensors: Tensors) -> dict[str, Any]:
+    if isinstance(fitted, Sweep):
+        return {"sweep": store_sweep(fitted, tensors)}
+    if isinstance(fitted, Pruned):
+        return {"pruned": store_tree(fitted, "model", tensors)}
+    model = model_of(fitted)
+    return {
+        "model": store_model(model, tensors),
+        "estimator": None if fitted is model else store_estimator(fitted, tensors),
+    }
+
+
 def _restore(record: dict[str, Any], tensors: Tensors) -> Any:
+    if "sweep" in record:
+        return restore_sweep(record["sweep"], tensors)
+    if "pruned" in record:
+        return restore_tree(record["pruned"], tensors)
     model = restore_model(record["model"], tensors)
     if record["estimator"] is None:
         return model

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxsparse.core.arrays import exact_arithmetic
-from jaxsparse.core.pytree import pytree
+from jaxsparse.core.pytree import discrete, pytree
 from jaxsparse.core.scaling import Scaling, namespace, take
 
 
@@ -28,15 +28,18 @@ class Linear:
 
     weights: Any
     bias: Any
-    mask: Any
-    connections: Any
+    mask: Any = discrete(bool)
+    connections: Any = discrete(np.int32)
     scaling: Scaling
 
     @property
     def coef(self) -> Any:
         """The weights in the inputs' own units."""
-        scale = self.scaling.scale
-        return self.weights / (scale if self.weights.ndim == scale.ndim else scale[..., None])
+        # The mask keeps a gradient off the inputs that are dropped.
+        mask, scale = self.mask, self.scaling.scale
+        if self.weights.ndim == scale.ndim:
+            return self.weights * mask / scale
+        return self.weights * mask[..., None] / scale[..., None]
 
     @property
     def intercept(self) -> Any:

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from jaxsparse.core import xla
 from jaxsparse.core.arrays import exact_arithmetic
-from jaxsparse.core.pytree import pytree, static
+from jaxsparse.core.pytree import discrete, pytree, static
 from jaxsparse.core.scaling import Scaling, namespace, take
-from jaxsparse.models.architecture import Architecture
+from jaxsparse.models.architecture import Activation, Architecture
 from jaxsparse.models.inhibition import settle
 
 
@@ -58,7 +59,7 @@ class Network:
 
     weights: Any
     bias: Any
-    mask: Any
+    mask: Any = discrete(bool)
     scaling: Scaling
     architecture: Architecture = static()
     flat: bool = static(default=False)
@@ -88,6 +89,26 @@ class Network:
     def bias_mask(self) -> Any:
         """(targets,) bool: the biases that count."""
         return self.mask.any(-2) | (self.architecture.target_layer > len(self.architecture.hidden))
+
+    @classmethod
+    def from_layers(cls, layers: Sequence[tuple[Any, Any]], activation: Activation = "relu") -> Network:
+        """A plain perceptron, such as a pruned one, as a model that can be saved, drawn and exported.
+
+        Args:
+            layers: `(W, b)` for each `x @ W + b`; `b` may be None. A weight of 0 is an absent link.
+            activation: what follows each layer but the last.
+        """
+        matrices, biases = _checked_layers(layers)
+        sizes = [len(matrices[0]), *(matrix.shape[1] for matrix in matrices)]
+        architecture = Architecture(sizes[0], tuple(sizes[1:-1]), sizes[-1], False, False, activation)
+        # A unit with no input link has no bias here, so its constant activity moves to the next biases.
+        for place, (before, after) in enumerate(itertools.pairwise(matrices)):
+            idle = ~before.any(0)
+            biases[place + 1] += (idle * settle(biases[place], activation, False)) @ after
+            after[idle], biases[place][idle] = 0, 0
+        weights = block_diag(*matrices)
+        scaling = Scaling(np.zeros(sizes[0], weights.dtype), np.ones(sizes[0], weights.dtype))
+        return cls(weights, np.concatenate(biases), weights != 0, scaling, architecture)
 
     def masked(self) -> tuple[Any, Any]:
         """The weights and biases as they take effect."""
@@ -136,3 +157,22 @@ class Network:
         weights = xp.concatenate([self.weights[..., :units], self.weights[..., units:] * outputs.scale], -1)
         bias = xp.concatenate([self.bias[..., :units], outputs.undo(self.bias[..., units:])], -1)
         return dataclasses.replace(model, weights=weights, bias=bias)
+
+
+def _checked_layers(layers: Sequence[tuple[Any, Any]]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Copies of the matrices and biases, in one float type."""
+    if not len(layers) or not all(isinstance(layer, tuple | list) and len(layer) == 2 for layer in layers):
+        raise ValueError("layers must be a list of (weights, bias) pairs")
+    dtype = np.float64 if any(np.asarray(W).dtype == np.float64 for W, _ in layers) else np.float32
+    matrices, biases = [np.array(W, dtype) for W, _ in layers], []
+    for place, (W, (_, b)) in enumerate(zip(matrices, layers, strict=True)):
+        biases.append(np.zeros(W.shape[1:], dtype) if b is None else np.array(b, dtype))
+        if W.ndim != 2 or biases[-1].shape != W.shape[1:] or (place and len(W) != len(biases[-2])):
+            after = f", after {len(biases[-2])} units" if place else ""
+            raise ValueError(
+                f"layer {place} has weights of the shape {W.shape} and a bias of {biases[-1].shape}{after}; "
+                "weights must be (inputs, outputs), so transpose those of Equinox or PyTorch"
+            )
+        if not (np.isfinite(W).all() and np.isfinite(biases[-1]).all()):
+            raise ValueError(f"layer {place} holds NaN or infinity")
+    return matrices, biases

@@ -80,9 +80,7 @@ def summary(state: optax.OptState) -> Summary:
 
 def kept_units(state: optax.OptState, units: TiedUnits) -> list[np.ndarray]:
     """For each layer, the indices of the units that stay: to cut a norm's running statistics, for example."""
-    by_path = selected_masks(state)
-    ties = units.over({name: mask.shape for name, mask in by_path.items()})
-    return [np.flatnonzero(kept) for kept in ties.by_layer(list(by_path.values()))]
+    return [np.flatnonzero(kept) for kept in units.kept(selected_masks(state))]
 
 
 def shrink(params: optax.Params, state: optax.OptState, units: TiedUnits) -> Any:

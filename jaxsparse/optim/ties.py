@@ -37,6 +37,10 @@ class TiedUnits:
     def paths(self) -> set[str]:
         return {path for layer in self.layers for path, _ in layer}
 
+    def kept(self, masks: Mapping[str, Array]) -> list[Array]:
+        """For each layer a mask over its units, from the leaves' masks by path."""
+        return self.over({path: mask.shape for path, mask in masks.items()}).by_layer(list(masks.values()))
+
     def over(self, shapes: Mapping[str, Shape]) -> "Ties":
         """The ties between the leaves with these paths and shapes."""
         if missing := sorted(self.paths - set(shapes)):

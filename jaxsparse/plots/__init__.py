@@ -8,9 +8,10 @@ from jaxsparse.plots.canvas import save
 from jaxsparse.plots.drawing import network
 from jaxsparse.plots.histories import gates, learning_curve
 from jaxsparse.plots.signals import residual_correlations, simulation
-from jaxsparse.plots.sweeps import error_against_budget, selection_frequency
+from jaxsparse.plots.sweeps import error_against, error_against_budget, selection_frequency
 
 __all__ = [
+    "error_against",
     "error_against_budget",
     "gates",
     "learning_curve",

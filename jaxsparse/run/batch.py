@@ -13,6 +13,7 @@ from jaxsparse.core.data import Data
 from jaxsparse.run.fit import train
 from jaxsparse.run.loop import Run
 from jaxsparse.run.scores import judged, scores_of
+from jaxsparse.run.sources import takes
 from jaxsparse.solvers.base import Solver
 
 
@@ -61,13 +62,20 @@ def run_one(options: Options, shared: Shared, each: Each) -> Scored:
     return Scored(dataclasses.replace(run, status=judged(run.status, scores), history=history), scores)
 
 
-def settings_of(solver: Solver, over: Mapping[str, Any]) -> list[dict[str, Any]]:
+def setting_names(solver: Solver) -> list[str]:
+    return [field.name for field in dataclasses.fields(solver) if field.init]  # type: ignore[arg-type]
+
+
+def settings_of(solver: Solver, over: Mapping[str, Any], data: Any) -> list[dict[str, Any]]:
     """Every combination of the swept values, the last name varying fastest."""
-    names = [field.name for field in dataclasses.fields(solver) if field.init]  # type: ignore[arg-type]
+    names = setting_names(solver)
     choices = []
     for name, values in over.items():
-        if name not in names:
-            raise ValueError(f"{type(solver).__name__} has no setting {name!r}; it has {', '.join(names)}")
+        if name not in names and not takes(data, name):
+            nor = ", and the data function no such argument" if callable(data) else ""
+            raise ValueError(
+                f"{type(solver).__name__} has no setting {name!r}{nor}; it has {', '.join(names)}"
+            )
         if isinstance(values, str) or not np.iterable(values):
             raise ValueError(f"over[{name!r}] must be a list of values, not {values!r}")
         choices.append(values.tolist() if isinstance(values, np.ndarray | Array) else list(values))
@@ -102,9 +110,9 @@ class Batch:
                 self.varied[index] = np.array(values)
 
     @staticmethod
-    def group(solvers: Sequence[Solver], seeds: int, folds: np.ndarray | None) -> list["Batch"]:
+    def group(solvers: Mapping[int, Solver], seeds: int, folds: np.ndarray | None) -> list["Batch"]:
         alike: dict[Any, dict[int, Solver]] = {}
-        for index, solver in enumerate(solvers):
+        for index, solver in solvers.items():
             leaves, structure = jax.tree.flatten(solver)
             alike.setdefault((structure, tuple(map(np.shape, leaves)), solver.layout), {})[index] = solver
         return [Batch(members, seeds, folds) for members in alike.values()]

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsparse.core import xla
 from jaxsparse.core.budget import bucket
-from jaxsparse.core.data import Data
+from jaxsparse.core.data import Data, size_in_bytes
 from jaxsparse.core.pytree import entry
 from jaxsparse.core.threads import side_by_side
 from jaxsparse.run.batch import Batch, Options, Scored, Shared
@@ -26,7 +26,7 @@ def chunk_size(batch: Batch, data: Data, where: Devices, chunk: int | None, own_
     if chunk is not None:
         return chunk * len(where.devices)
     workers = where.workers * len(where.devices)
-    each = batch.solver.working_bytes(data) + own_data * 4 * data.X.nbytes
+    each = batch.solver.working_bytes(data) + own_data * 4 * size_in_bytes(data.X)
     if where.on_cpu:
         quickest = int(np.clip(_CACHE_BYTES // each, batch.solver.runs_in_lanes, _MOST_ON_CPU))
         most = min(_WORKING_BYTES // (each * workers), quickest)
@@ -59,8 +59,8 @@ class Chunks:
             # Only a checkpoint needs the shapes before there is a result; finding them traces the whole run.
             self._allocate(jax.eval_shape(self.compiled, self.shared, self._each(0)))
 
-    def fill(self) -> Iterator[int]:
-        """Yields the number of runs in each chunk as it comes in."""
+    def fill(self) -> Iterator[range]:
+        """Yields the runs of each chunk as it comes in."""
         missing = []
         for start in range(0, self.batch.size, self.size):
             runs = range(start, min(start + self.size, self.batch.size))
@@ -84,7 +84,7 @@ class Chunks:
         padded = self.size + -self.size % len(self.where.devices)
         return self.where.hand(self.batch.each(start, padded), split=True)
 
-    def _compute(self, runs: range) -> int:
+    def _compute(self, runs: range) -> range:
         scored = self.compiled(self.shared, self._each(runs.start))
         self._allocate(scored)
         arrays = [array[: len(runs)] for array in self.where.fetch(jax.tree.leaves(scored))]
@@ -92,10 +92,10 @@ class Chunks:
             self.store.write(*self._chunk(runs), jax.tree.unflatten(jax.tree.structure(scored), arrays))
         return self._keep(runs, arrays)
 
-    def _keep(self, runs: range, arrays: list[np.ndarray]) -> int:
+    def _keep(self, runs: range, arrays: list[np.ndarray]) -> range:
         for whole, part in zip(jax.tree.leaves(self.scored), arrays, strict=True):
             whole[runs.start : runs.stop] = part
-        return len(runs)
+        return runs
 
     def by_setting(self) -> dict[int, Scored]:
         """The stacked runs of each of the batch's settings."""

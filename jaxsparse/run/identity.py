@@ -1,14 +1,18 @@
-"""Recognising a sweep in another process: settings by name, and data by digest."""
+"""Recognising a sweep in another process: settings by name, and data and code by digest."""
 
 import dataclasses
 import functools
 import hashlib
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+
+from jaxsparse.core.data import Data
+from jaxsparse.core.keys import key_from
+from jaxsparse.solvers.base import Solver
 
 
 def describe(value: Any) -> Any:
@@ -30,6 +34,24 @@ def describe(value: Any) -> Any:
     if isinstance(value, float) and not np.isfinite(value):
         return str(value)
     return value if isinstance(value, int | float | str | None) else fingerprint(value)
+
+
+def code_digest(solvers: Sequence[Solver], data: Data) -> dict[str, str]:
+    """The part of an identity for the user's functions, if there are any: a digest of what they trace to.
+
+    It changes with a function's body, and with the helpers, globals and arrays that it reads.
+    """
+    texts, key = {}, key_from(0)
+    for solver in solvers:
+        # The solver's numbers are in the identity already.
+        if (structure := jax.tree.structure(solver)) not in texts:
+            traced = jax.jit(lambda data, key, solver=solver: solver.given_code(data, key)).trace(data, key)
+            texts[structure] = traced.lower().as_text() if jax.tree.leaves(traced.out_info) else ""
+    return (
+        {"code in its loss, model or optimiser": fingerprint(list(texts.values()))}
+        if any(texts.values())
+        else {}
+    )
 
 
 def fingerprint(value: Any, fields_of: Callable[[Any], dict[str, Any]] = vars) -> str:

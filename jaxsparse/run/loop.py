@@ -10,7 +10,8 @@ from jax import Array
 from jaxsparse.core import xla
 from jaxsparse.core.arrays import exact_arithmetic, traced_once, while_loop, with_row, xp, zeros_like_result
 from jaxsparse.core.batching import any_run
-from jaxsparse.core.data import Data, is_sound
+from jaxsparse.core.data import Data
+from jaxsparse.core.implicit import constant
 from jaxsparse.core.pytree import pytree, select
 from jaxsparse.core.status import Status
 from jaxsparse.solvers.base import Solver
@@ -65,7 +66,7 @@ def step(task: Task, clock: Array, state: Any) -> tuple[Any, Any]:
 def start(solver: Solver, data: Data, key: Array, recorded: bool = True) -> tuple[Task, Carry]:
     with exact_arithmetic():
         problem, state = solver.init(data, key)
-    task = Task(solver, problem, key, is_sound(data))
+    task = Task(solver, problem, key, solver.is_sound(data))
     return task, begin(task, state, recorded)
 
 
@@ -79,6 +80,8 @@ def begin(task: Task, state: Any, recorded: bool) -> Carry:
 
 def advance(task: Task, carry: Carry, until: Any) -> Carry:
     """Step until every run has finished, or the clock reaches `until`."""
+    if task.solver.differentiable:
+        task, carry = constant((task, carry))
     result: Carry = (_loop_batch_last if task.solver.batch_last else _plain_loop)(task, carry, until)
     return result
 

@@ -63,14 +63,8 @@ class BudgetPath(Solver):
     def read(self, data: Sequence[Any]) -> Data:
         return self.solver.read(data)
 
-    def check(self, data: Data) -> None:
-        self.solver.check(data)
-
     def row_losses(self, model: Any, data: Data) -> Array:
         return self.solver.row_losses(model, data)
-
-    def working_bytes(self, data: Data) -> int:
-        return self.solver.working_bytes(data)
 
     def init(self, data: Sequence[Any], key: Array) -> tuple[Task, PathState]:
         place = xp.int32(0)

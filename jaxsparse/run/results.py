@@ -30,15 +30,18 @@ class Sweep:
     Attributes:
         settings: each combination of the swept values.
         seeds: the number of seeds.
-        folds: (seeds, folds, 2, rows), how often each row trains and validates; or None.
+        folds: (seeds, folds, 2, rows), how often each row trains and validates; or None. Where `over`
+            names arguments of the data function, a list with one for each setting.
+        by_setting: the stacked runs of each setting, and their scores.
+        redundancy: how often the folds validate on one row.
     """
 
     settings: list[dict[str, Any]]
     seeds: int
-    folds: np.ndarray | None
-    _by_setting: list[Scored]
+    folds: Any
+    by_setting: list[Scored]
     _refit: Callable[[int, int], Run]
-    _redundancy: float
+    redundancy: float
 
     def __len__(self) -> int:
         return len(self.settings) * self._repeats
@@ -49,20 +52,22 @@ class Sweep:
 
     def __getitem__(self, index: int) -> Run:
         setting, repeat = divmod(range(len(self))[index], self._repeats)
-        return entry(self._by_setting[setting].run, repeat)
+        return entry(self.by_setting[setting].run, repeat)
 
     def stacked(self, **setting: Any) -> Run:
         """All runs with these swept values as one `Run`, whose arrays have a leading axis over runs."""
         return self._joined(setting, lambda run: run)  # type: ignore[no-any-return]
 
     def table(self) -> pd.DataFrame:
-        """A row for each run: seed, fold, each swept name, status, failed, connections and the losses."""
+        """A row for each run: seed, fold, each swept name, its status, connections, losses and metrics."""
         import pandas as pd
 
         setting, seed, fold = np.indices((len(self.settings), self.seeds, self._repeats // self.seeds))
         swept = {name: pd.Series(values).to_numpy()[setting.ravel()] for name, values in self._swept.items()}
         measured = {name: values.ravel() for name, values in self._columns.items()}
-        return pd.DataFrame({"seed": seed.ravel(), "fold": fold.ravel(), **swept, **measured})
+        names = np.array([status.name for status in Status])[measured["status"]]
+        status = {"status": measured["status"], "status_name": names}
+        return pd.DataFrame({"seed": seed.ravel(), "fold": fold.ravel(), **swept, **status, **measured})
 
     def summary(self) -> pd.DataFrame:
         """A row for each setting: its runs, how many failed, and each loss's mean, `_std` and `_sem`.
@@ -79,7 +84,7 @@ class Sweep:
         by_setting = {
             name: np.asarray(values, float).reshape(failed.shape) for name, values in measures.items()
         }
-        return summarise(by_setting, failed, self._redundancy)
+        return summarise(by_setting, failed, self.redundancy)
 
     def best_setting(self) -> dict[str, Any]:
         """Of the settings with the fewest failed runs, the one with the lowest mean loss.
@@ -99,19 +104,18 @@ class Sweep:
                 return jax.device_get(run)  # type: ignore[no-any-return]
         raise ValueError(f"the refit on all rows failed: {Status(int(run.status)).message}")
 
-    def selection_frequency(self, **setting: Any) -> np.ndarray:
-        """The share of runs that kept each input or link, in the shape of a model's mask.
+    def selection_frequency(self, **setting: Any) -> Any:
+        """The share of runs that kept each input or link, like a model's mask: an array, or a tree.
 
         Name swept values, such as `budget=3`, to count only their runs.
         """
         masks, status = self._joined(setting, lambda run: (run.model.mask, run.status))
         self._require_usable(status)
-        frequency: np.ndarray = masks[Status.usable(status)].mean(0)
-        return frequency
+        return jax.tree.map(lambda mask: mask[Status.usable(status)].mean(0), masks)
 
     @property
     def _repeats(self) -> int:
-        return self.seeds * (1 if self.folds is None else self.folds.shape[1])
+        return len(self.by_setting[0].run.status)
 
     @property
     def _swept(self) -> dict[str, list[Any]]:
@@ -120,7 +124,7 @@ class Sweep:
     @cached_property
     def _columns(self) -> dict[str, np.ndarray]:
         """(settings, repeats) arrays."""
-        runs = [scored.run for scored in self._by_setting]
+        runs = [scored.run for scored in self.by_setting]
         status = np.stack([run.status for run in runs])
         columns = {
             "status": status,
@@ -128,14 +132,14 @@ class Sweep:
             "iterations": np.stack([run.iterations for run in runs]),
             "connections": np.stack([run.model.connections for run in runs]),
         }
-        for name in self._by_setting[0].scores:
-            values = np.stack([scored.scores[name] for scored in self._by_setting]).astype(float)
+        for name in self.by_setting[0].scores:
+            values = np.stack([scored.scores[name] for scored in self.by_setting]).astype(float)
             columns[name] = np.where(columns["failed"], np.nan, values)
         return columns
 
     @cached_property
     def _summary(self) -> dict[str, np.ndarray]:
-        return self.means(**{name: self._columns[name] for name in self._by_setting[0].scores})
+        return self.means(**{name: self._columns[name] for name in self.by_setting[0].scores})
 
     def _best_index(self) -> int:
         self._require_usable(self._columns["status"])
@@ -145,7 +149,7 @@ class Sweep:
     def _joined(self, wanted: dict[str, Any], part: Callable[[Run], Any]) -> Any:
         parts = [
             part(scored.run)
-            for setting, scored in zip(self.settings, self._by_setting, strict=True)
+            for setting, scored in zip(self.settings, self.by_setting, strict=True)
             if all(name in setting and np.array_equal(setting[name], value) for name, value in wanted.items())
         ]
         if not parts:

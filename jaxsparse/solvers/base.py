@@ -7,7 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from jax import Array
 
-from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.callable_loss import CallableLoss
+from jaxsparse.core.data import Data, as_data, is_sound
+from jaxsparse.core.losses import Loss
 from jaxsparse.core.programs import Tier
 from jaxsparse.core.status import Status
 
@@ -71,14 +73,18 @@ class Solver(abc.ABC):
     def row_losses(self, model: Any, data: Data) -> Array:
         """(rows,): the unweighted loss of each row, in raw units. Sweeps rank runs by its weighted mean."""
 
-    @abc.abstractmethod
-    def check(self, data: Data) -> None:
+    def check(self, data: Data) -> None:  # noqa: B027
         """Raise an error if settings and data do not go together. What is traced is left to a status."""
 
     @property
     def n_classes(self) -> int | None:
         """The number of classes, or None for regression. Folds are stratified for classes."""
         return None
+
+    @property
+    def differentiable(self) -> bool:
+        """Whether `finish` alone gives the model's derivatives, from the problem and a constant state."""
+        return False
 
     @property
     def layout(self) -> Hashable:
@@ -93,6 +99,14 @@ class Solver(abc.ABC):
         """A user's data as checked arrays."""
         return as_data(data)
 
+    def is_sound(self, data: Data) -> Array:
+        """The value checks of `read`, for traced data."""
+        return is_sound(data)
+
+    def given_code(self, data: Data, key: Array) -> Any:
+        """What the user's own functions compute, if there are any. A checkpoint knows them by its trace."""
+        return None
+
     def resume(self, problem: Any, state: Any) -> Any:
         """A state that stopped at a larger budget, set to go on at this solver's. A budget path calls it."""
         status = Status.reopened(state.status)
@@ -101,3 +115,12 @@ class Solver(abc.ABC):
     def working_bytes(self, data: Data) -> int:
         """Roughly the memory that one more run on shared data needs. It sizes the chunks of a sweep."""
         return 4 * data.X.size * data.X.dtype.itemsize
+
+
+def given_loss(loss: Loss, data: Data) -> Any:
+    """`Solver.given_code` for a solver whose only such code is its loss."""
+    if loss.takes_numpy:
+        return None
+    targets = loss.targets(data.y)
+    own = loss.metric(targets, targets, data.weight), loss.link(targets), loss.mean(targets)
+    return own if isinstance(loss, CallableLoss) else (own, loss.terms(targets, targets, data.weight))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,15 +16,15 @@ from scipy import sparse
 from jaxsparse.core.arrays import fori_loop, xp
 from jaxsparse.core.batching import when
 from jaxsparse.core.budget import bucket, budget_fits, check_budget
+from jaxsparse.core.callable_loss import CallableLoss
 from jaxsparse.core.data import Data, as_data
 from jaxsparse.core.losses import ClassLoss, Loss, as_loss
 from jaxsparse.core.programs import Tier
 from jaxsparse.core.pytree import is_traced, pytree, static
-from jaxsparse.core.scaling import Scaling
 from jaxsparse.core.selection import top_mask
 from jaxsparse.core.status import Status
 from jaxsparse.models.linear import Linear
-from jaxsparse.solvers.base import Result, Solver
+from jaxsparse.solvers.base import Result, Solver, given_loss
 from jaxsparse.solvers.linear.annealing import Momentum, anneal
 from jaxsparse.solvers.linear.groups import Groups, GroupSizes, dense_labels
 from jaxsparse.solvers.linear.matrix import StandardisedMatrix
@@ -48,6 +49,7 @@ class Problem(NamedTuple):
     targets: Array
     target_mean: Array
     target_scale: Array
+    curvature: Any
     allowed: Array
     anneal_steps: Array
 
@@ -84,7 +86,8 @@ class AnnealedDilution(Solver):
 
     Args:
         budget: the inputs to keep, or the groups if `groups` is given.
-        loss: "margin" (a bounded squared hinge), "logistic", "squared" or a `Loss`.
+        loss: "margin" (a bounded squared hinge), "logistic", "squared", a `Loss`, or a JAX function of
+            `(scores, y)` that gives a loss for each row.
         classes: the number of classes, for "margin" and "logistic".
         ridge: α in the penalty α/2·|y|². By default the search takes 1 for classes and else 0.001, and the
             last fit eases that.
@@ -110,7 +113,7 @@ class AnnealedDilution(Solver):
     """
 
     budget: Any
-    loss: str | Loss = static(default="margin")
+    loss: str | Loss | Callable[[Array, Array], Array] = static(default="margin")
     classes: int = static(default=2)
     ridge: Any = None
     groups: Any = None
@@ -131,7 +134,7 @@ class AnnealedDilution(Solver):
     shares_capacity = True
 
     def __post_init__(self) -> None:
-        as_loss(self.loss, self.classes)
+        self._loss_for(())
         if self.anneal_steps < 2 or self.swap_rounds < 0:
             raise ValueError("anneal_steps must be at least 2, and swap_rounds at least 0")
         check_budget(self.budget)
@@ -155,6 +158,10 @@ class AnnealedDilution(Solver):
     @property
     def n_classes(self) -> int | None:
         return self._loss.n_classes
+
+    @property
+    def differentiable(self) -> bool:
+        return self.traits is None
 
     @property
     def layout(self) -> Hashable:
@@ -195,6 +202,9 @@ class AnnealedDilution(Solver):
             raise ValueError("the penalties must satisfy 0 < r_start <= r_end < 1")
         self._loss.check(data)
 
+    def given_code(self, data: Data, key: Array) -> Any:
+        return given_loss(self._loss_for(data.y.shape[1:]), data)
+
     def working_bytes(self, data: Data) -> int:
         rows, inputs = data.X.shape
         width = self._sizes(inputs).most_inputs + 8
@@ -205,7 +215,9 @@ class AnnealedDilution(Solver):
     def init(self, data: Sequence[Any], key: Array | None) -> tuple[Problem, AnnealedState]:
         data = self.read(data)
         inputs, dtype = data.X.shape[1], data.X.dtype
-        targets, mean, scale = self._targets(data)
+        loss = self._loss_for(data.y.shape[1:])
+        targets, mean, scale, curvature = loss.standardised(loss.targets(data.y), data.weight)
+        mean = mean.reshape(loss.shape(data.y))
         allowed = xp.ones(inputs, bool) if self.allowed is None else xp.asarray(self.allowed)
         # Gates pay where rows are scarce. Elsewhere swaps do as well, so a large table takes few steps.
         rows, width = data.weight.sum(), allowed.sum(dtype=dtype)
@@ -214,7 +226,7 @@ class AnnealedDilution(Solver):
         steps = xp.minimum(steps, self.anneal_steps).astype(xp.int32)
         kind = SparseMatrix if sparse.issparse(data.X) else StandardisedMatrix
         matrix = kind.of(data, allowed, self.traits.bounds if self.traits else None)
-        problem = Problem(matrix, targets, mean, scale, allowed, steps)
+        problem = Problem(matrix, targets, mean, scale, curvature, allowed, steps)
 
         search = self._search(problem)
         most, least = xp.minimum(self.max_budget, search.allowed.sum()), search.forced.sum()
@@ -247,7 +259,7 @@ class AnnealedDilution(Solver):
         if self._calibrated:
             affine = log_odds_map(scores, problem.targets, problem.matrix.weight)
             y, intercept = affine[:, 1:] @ y, affine[:, 1:] @ intercept + affine[:, 0]
-        elif self.calibrate and self._loss.coupled:
+        elif self.n_classes and self._loss.coupled:
             # Softmax ignores a shift of all its scores, so nothing else holds it.
             intercept = intercept - intercept.mean()
         shape = problem.target_mean.shape
@@ -286,11 +298,17 @@ class AnnealedDilution(Solver):
         scores, targets = model(data.X).reshape(len(data.y), -1).T, self._loss.targets(data.y)
         if calibrated := self._calibrated:
             return calibrated.brier(scores, targets)
-        return self._loss.metric(scores, targets, data.weight)
+        return self._loss_for(data.y.shape[1:]).metric(scores, targets, data.weight)
 
     @property
     def _loss(self) -> Loss:
-        return as_loss(self.loss, self.classes)
+        return self._loss_for(())
+
+    def _loss_for(self, shape: tuple[int, ...]) -> Loss:
+        """Where a row's target has this shape."""
+        if callable(self.loss) and not isinstance(self.loss, Loss | type):
+            return CallableLoss(self.loss, flat=not shape)
+        return as_loss(self.loss, self.classes)  # type: ignore[arg-type]
 
     @property
     def _calibrated(self) -> ClassLoss | None:
@@ -300,31 +318,27 @@ class AnnealedDilution(Solver):
 
     @property
     def _polish(self) -> Polish:
-        if self.ridge is not None:
-            return as_given
-        if not isinstance(loss := self._loss, ClassLoss):
-            return unpenalised
-        return by_evidence if self.traits and loss.gives_log_odds else sharpened
+        loss = self._loss
+        if self.ridge is None and self.traits and isinstance(loss, ClassLoss) and loss.gives_log_odds:
+            return by_evidence
+        polish = as_given if self.ridge is not None else sharpened if self.n_classes else unpenalised
+        return functools.partial(polish, exact=self.differentiable)
 
     def _sizes(self, inputs: int) -> GroupSizes:
         return self.group_sizes or GroupSizes(inputs, min(self.max_budget, inputs))
 
-    def _targets(self, data: Data) -> tuple[Array, Array, Array]:
-        """The scaled targets, and the mean and scale of the scores."""
-        loss, targets = self._loss, self._loss.targets(data.y)
-        each = loss.scaling(targets, data.weight)
-        # One scale for all outputs, so that their errors add in the user's units.
-        scaling = Scaling(each.mean, xp.sqrt(xp.mean(each.scale**2)))
-        return loss.scaled(targets, scaling), each.mean.reshape(loss.shape(data.y)), scaling.scale
-
     def _search(self, problem: Problem) -> Search:
         matrix, traits, default_ridge = problem.matrix, self.traits, 1.0 if self.n_classes else 1e-3
-        ridge = xp.full_like(matrix.mean, default_ridge if self.ridge is None else self.ridge)
+        ridge = xp.full_like(
+            matrix.mean, default_ridge if self.ridge is None else self.ridge / problem.curvature
+        )
         groups, effects = Groups.of(self.groups, self._sizes(len(ridge))), None
         if traits and traits.levels is not None:
             effects = RandomEffects.of(traits.levels, groups, matrix.gain, self._null_curvature(problem))
         ridge = ridge * traits.share if traits else ridge
-        objective = Objective(self._loss, problem.targets, matrix.weight, ridge, effects)
+        objective = Objective(
+            self._loss_for(problem.target_mean.shape), problem.targets, matrix.weight, ridge, effects
+        )
         forced = groups.holding(xp.asarray(self.keep))
         allowed = groups.total(problem.allowed.astype(xp.int32)) > 0
         pairs = xp.asarray(traits.pairs) if traits else None

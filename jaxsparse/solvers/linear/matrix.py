@@ -50,7 +50,7 @@ class StandardisedMatrix:
         mean, mean_square = self.columns @ share, self._squares_times(share)
         variance = mean_square - mean**2
         varies = allowed & (variance > 256 * xp.finfo(mean.dtype).eps * mean_square)
-        return replace(self, mean=mean, gain=xp.where(varies, 1 / xp.sqrt(variance), 0))
+        return replace(self, mean=mean, gain=varies / xp.sqrt(xp.where(varies, variance, 1)))
 
     @property
     def scaling(self) -> Scaling:

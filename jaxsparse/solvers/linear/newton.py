@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxsparse.core.arrays import inner, while_loop, xp
+from jaxsparse.core.implicit import constant, implicit
 from jaxsparse.core.linalg import cholesky, conjugate_gradients, solve_factored
 from jaxsparse.core.losses import Logistic, NoisyLogistic
 from jaxsparse.solvers.linear.objective import Objective
@@ -43,11 +44,11 @@ def _solve(factor: Array, values: Array) -> Array:
     return solve_factored(factor, values[..., None])[..., 0]
 
 
-def _direction(objective: Objective, active: Array, fit: Fit, constant: Array | None) -> tuple[Array, Array]:
+def _direction(objective: Objective, active: Array, fit: Fit, fixed: Array | None) -> tuple[Array, Array]:
     """The step to the minimum of the loss's quadratic model at `fit.scores`, and the fall it promises."""
     terms = objective.terms(fit.scores)
     penalties = objective.penalties(fit.strength)
-    hessian = gram(active, terms.curvature) if constant is None else constant
+    hessian = gram(active, terms.curvature) if fixed is None else fixed
     factor = hessian_factor(objective, hessian, penalties)
 
     def bend(change: Array) -> Array:
@@ -80,12 +81,13 @@ def refit(
     then take over from the old at once. It stops when a step promises less than `tolerance` of the objective,
     or when `to_beat` is out of reach.
     """
-    constant = gram(active, objective.weight[None]) if objective.loss.quadratic else None
+    objective, active, start = constant((objective, active, start))
+    fixed = gram(active, objective.weight[None]) if objective.loss.quadratic else None
     unbounded = isinstance(objective.loss, Logistic | NoisyLogistic)
 
     def advance(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, length, _, count = carry
-        step, promise = _direction(objective, active, fit, constant)
+        step, promise = _direction(objective, active, fit, fixed)
         # Independent outputs each take their own step length.
         moved = fit.weights + length * step
         scores = moved @ active
@@ -99,7 +101,7 @@ def refit(
             moved, scores = xp.where(lost, 0, moved), xp.where(lost, 0, scores)
             value = xp.where(lost, blank, value)
         # Close to the minimum rounding hides the fall, and Newton's step is good anyway.
-        better = value <= fit.value * (1 + 8 * xp.finfo(value.dtype).eps)
+        better = value <= fit.value + 8 * xp.finfo(value.dtype).eps * xp.abs(fit.value)
         fit = Fit(
             xp.where(better, moved, fit.weights),
             xp.where(better, scores, fit.scores),
@@ -107,13 +109,25 @@ def refit(
             xp.where(better.all(), strength, fit.strength),
         )
         total, hope = fit.value.sum(), xp.abs(promise * length).sum()
-        going = (count == 0) | ((hope > tolerance * total) & (total - 2 * hope < to_beat))
+        going = (count == 0) | ((hope > tolerance * xp.abs(total)) & (total - 2 * hope < to_beat))
         return fit, xp.where(better, xp.minimum(2 * length, 1), length / 4), going, count + 1
 
     unknown = xp.full((len(start.weights) if objective.is_by_output else 1, 1), xp.inf, active.dtype)
     first = start._replace(value=unknown), xp.ones_like(unknown), xp.array(True), xp.int32(0)
     fit = while_loop(lambda carry: carry[2] & (carry[3] < _MOST_STEPS), advance, first)[0]
     return fit._replace(value=fit.value.sum())
+
+
+def at_minimum(objective: Objective, active: Array, fit: Fit) -> Fit:
+    """`fit`, as a function of the rows and the ridge of its objective, which has no random effects."""
+    loss = objective.loss
+
+    def gradient(weights: Array, given: tuple[Array, ...]) -> Array:
+        active, targets, weight, ridge = given
+        return inner(loss.terms(weights @ active, targets, weight).slope, active) + ridge * weights
+
+    weights = implicit(gradient, fit.weights, (active, objective.targets, objective.weight, objective.ridge))
+    return fit._replace(weights=weights, scores=weights @ active)
 
 
 def log_odds_map(scores: Array, member: Array, weight: Array) -> Array:
@@ -132,6 +146,6 @@ def log_odds_map(scores: Array, member: Array, weight: Array) -> Array:
     ridge = xp.array([0, *[1e-3 if len(scores) == 1 else 0.1] * len(scores)], scores.dtype)
     objective = Objective(Logistic(max(len(scores), 2)), shares, weight, ridge)
     start = Fit(xp.zeros((len(scores), len(active)), scores.dtype), xp.zeros_like(scores), ridge[0], ridge)
-    fitted = refit(objective, active, start, 1e-7).weights
+    fitted = at_minimum(objective, active, refit(objective, active, start, 1e-7)).weights
     scale = fitted[:, 1:] / spread
     return xp.concatenate([fitted[:, :1] - (scale @ mean)[:, None], scale], axis=1)

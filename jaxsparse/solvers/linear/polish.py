@@ -7,16 +7,18 @@ from typing import NamedTuple
 from jax import Array
 
 from jaxsparse.core.arrays import fori_loop, while_loop, xp
+from jaxsparse.core.implicit import constant
 from jaxsparse.core.linalg import invert_factor
 from jaxsparse.core.losses import SIGNIFICANT_GAIN, NoisyLogistic, winners
 from jaxsparse.core.pytree import select
-from jaxsparse.solvers.linear.newton import Fit, gram, hessian_factor, refit
+from jaxsparse.solvers.linear.newton import Fit, at_minimum, gram, hessian_factor, refit
 from jaxsparse.solvers.linear.objective import Objective
 
 Polish = Callable[[Objective, Array, Fit], Fit]
 """From the objective on the active matrix, that matrix and the search's fit."""
 
 _TOLERANCE, _ROUGH_TOLERANCE, _MOST_EASING = 1e-7, 1e-4, 1e-4
+_EXACT_TOLERANCE = 1e-22
 _FEW_WRONG, _ROWS_AN_INPUT = 0.03, 20
 _EVIDENCE_ROUNDS, _SETTLED, _FACTORS = 20, 0.1, (1e-8, 1e4)
 
@@ -27,14 +29,16 @@ class _Trial(NamedTuple):
     loss: Array
 
 
-def as_given(objective: Objective, active: Array, fit: Fit, factor: Array | float = 1.0) -> Fit:
-    """With the search's ridge, times `factor`."""
-    return refit(objective._replace(ridge=factor * objective.ridge), active, fit, _TOLERANCE)
+def as_given(objective: Objective, active: Array, fit: Fit, exact: bool, factor: Array | float = 1.0) -> Fit:
+    """With the search's ridge, times `factor`. An `exact` fit has all its digits, and derivatives."""
+    own = objective._replace(ridge=factor * objective.ridge)
+    fit = refit(own, active, fit, _EXACT_TOLERANCE if exact and active.dtype == "float64" else _TOLERANCE)
+    return at_minimum(own, active, fit) if exact else fit
 
 
-def unpenalised(objective: Objective, active: Array, fit: Fit) -> Fit:
+def unpenalised(objective: Objective, active: Array, fit: Fit, exact: bool) -> Fit:
     """With just enough ridge for copied inputs."""
-    return as_given(objective, active, fit, _MOST_EASING)
+    return as_given(objective, active, fit, exact, _MOST_EASING)
 
 
 def by_evidence(objective: Objective, active: Array, fit: Fit) -> Fit:
@@ -79,7 +83,7 @@ def _evident(objective: Objective, active: Array, fit: Fit, factor: Array) -> tu
     return fit, factor
 
 
-def sharpened(objective: Objective, active: Array, fit: Fit) -> Fit:
+def sharpened(objective: Objective, active: Array, fit: Fit, exact: bool) -> Fit:
     """With a far smaller ridge, if few rows are wrong and it mends most. The margin loss has no evidence."""
     labels, rows = winners(2 * objective.targets - 1), objective.weight.sum()
     inputs = active[1:].any(1).sum(dtype=rows.dtype)
@@ -88,14 +92,16 @@ def sharpened(objective: Objective, active: Array, fit: Fit) -> Fit:
         return xp.sum(objective.weight * (winners(fit.scores) != labels))
 
     def attempt(carry: tuple[Array, Array, Fit]) -> tuple[Array, Array, Fit]:
-        _, easing, _ = carry
-        found = as_given(objective, active, fit, easing)
-        return (easing < 1) & ~(3 * wrong(found) <= wrong(fit)), xp.ones_like(easing), found
+        easing = carry[1]
+        found = as_given(*constant((objective, active, fit)), exact, easing)
+        failed = (easing < 1) & ~(3 * wrong(found) <= wrong(fit))
+        return failed, xp.where(failed, 1, easing), found
 
     # The gap between separable classes narrows as inputs / rows, and the ridge that suits it as the square.
     least = xp.clip(xp.square(4 * inputs / rows), _MOST_EASING, 1e-2)
     # With few rows for each input, classes that overlap can be separated by chance.
     few = xp.where(rows >= _ROWS_AN_INPUT * inputs, _FEW_WRONG * rows, 0)
     first = xp.where(wrong(fit) <= few, least, 1).astype(rows.dtype)
-    sharp: Fit = while_loop(lambda carry: carry[0], attempt, (xp.array(True), first, fit))[2]
-    return sharp
+    _, easing, sharp = while_loop(lambda carry: carry[0], attempt, constant((xp.array(True), first, fit)))
+    own = objective._replace(ridge=xp.where(easing < 1, first, 1) * objective.ridge)
+    return at_minimum(own, active, sharp) if exact else sharp

@@ -88,7 +88,7 @@ class Search(NamedTuple):
         # The estimate is exact for single inputs under the squared loss; otherwise runners-up may do better.
         exact = self.objective.loss.quadratic and self.groups.single
         alone = 1 if exact else 3 if self.groups.single else 6
-        enough = _TOLERANCE * subset.value
+        enough = _TOLERANCE * xp.abs(subset.value)
         n_singles = (swaps.gain[:alone] > (enough if exact else -xp.inf)).sum()
         joint = swaps.compatible() & (swaps.gain > enough)
         rank, n_doubles = joint.cumsum(), swaps.double[0, 0] < self.groups.size

@@ -18,7 +18,7 @@ from jaxsparse.core.scaling import Scaling
 from jaxsparse.core.status import Status
 from jaxsparse.models.architecture import Activation, Architecture, layer_widths
 from jaxsparse.models.network import Network
-from jaxsparse.solvers.base import Solver
+from jaxsparse.solvers.base import Solver, given_loss
 from jaxsparse.solvers.traits import Traits
 
 # The standard deviation of a level that holds a fifteenth of the rows.
@@ -85,6 +85,9 @@ class NetworkSolver(Solver):
         layers = "-".join(map(str, architecture.sizes))
         check_budget(self.budget, architecture.max_links, of=f"possible links in a {layers} network")
         self._loss.check(data)
+
+    def given_code(self, data: Data, key: Array) -> Any:
+        return given_loss(self._loss, data)
 
     def row_losses(self, model: Network, data: Data) -> Array:
         scores = model(data.X).reshape(len(data.X), -1).T

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxsparse.core.budget import bucket, check_budget
 from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.implicit import constant
 from jaxsparse.core.programs import Tier
 from jaxsparse.core.pytree import is_traced, pytree, select, static
 from jaxsparse.core.status import Status
@@ -17,16 +18,20 @@ from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.network import Network
 from jaxsparse.solvers.base import Result
 from jaxsparse.solvers.network.base import NetworkSolver, Record, Unscaler
+from jaxsparse.solvers.network.convergence import converged, differentiable
 from jaxsparse.solvers.network.course import Course
 from jaxsparse.solvers.network.initial import initial_network, units_for
+from jaxsparse.solvers.network.objective import Slots
 from jaxsparse.solvers.network.rewiring import grow, pad
-from jaxsparse.solvers.network.rule import Growth, develop
+from jaxsparse.solvers.network.rule import KINDS, Growth, Penalty, develop, kinds_of
 from jaxsparse.solvers.network.sampling import counted_first, sample_rows, unevenness
 from jaxsparse.solvers.network.table_objective import BLOCK, TableObjective
 
 _TRACED_CAPACITY, _MOST_LINKS = 64, 4096
 # Up to this `work`, optimising the code takes longer than it saves on one fit.
 _BRIEF_WORK = 1e8
+# Up to this many multiplications in an iteration, converging takes about a second at most.
+_BRIEF_CONVERGENCE = 1e7
 _STEADY_ROWS_A_LINK = 4
 # On a noisy table, the hidden units get this many times the ridge that the evidence asks for.
 _CAUTION = 3.0
@@ -71,6 +76,8 @@ class Development(NetworkSolver):
         ridge: a fixed penalty on each squared weight, against the sum of squared errors or the deviance.
         course: the lengths of the phases.
         capacity: the largest budget that the compiled code serves; by default this one, rounded up.
+        converge: after the course, fit on until the weights and the ridge are stationary, as exact
+            derivatives need. By default it does so for a small network in float64.
         trim: leave out of each round the few rows whose residual is a gross error, for the squared loss.
         traits: what the estimators know of the inputs.
 
@@ -85,9 +92,10 @@ class Development(NetworkSolver):
     ridge: Any = None
     course: Course = dataclasses.field(default_factory=Course)
     capacity: int | None = static(default=None)
+    converge: bool | None = static(default=None, kw_only=True)
     max_budget: int = static(init=False)
 
-    revision = 3
+    revision = 4
     shares_capacity = True
 
     def __post_init__(self) -> None:
@@ -100,6 +108,10 @@ class Development(NetworkSolver):
     @property
     def max_iterations(self) -> int:
         return self.course.rounds
+
+    @property
+    def differentiable(self) -> bool:
+        return self.traits is None
 
     def default_width(self, inputs: int, outputs: int) -> int:
         return units_for(self.course.most_links(self.max_budget)[0], inputs, outputs)
@@ -213,6 +225,8 @@ class Development(NetworkSolver):
 
     def finish(self, problem: Problem, state: DevelopmentState) -> Result:
         network, whole = state.growth.network, problem.unscaler.architecture
+        if self.differentiable:
+            network = self._stationary(problem, state)
         if (added := whole.units - network.architecture.units) > 0:
             network = network.take(
                 units=[np.pad(np.arange(whole.units - added), (0, added), constant_values=-1)]
@@ -223,6 +237,21 @@ class Development(NetworkSolver):
     def resume(self, problem: Problem, state: DevelopmentState) -> DevelopmentState:
         """Prune to this budget, an eighth of the links a round; then regrow and prune once, and polish."""
         return state._replace(round=jnp.int32(self.course.resumed), status=Status.reopened(state.status))
+
+    def _stationary(self, problem: Problem, state: DevelopmentState) -> Network:
+        """The last network, converged if that is wanted, as a function of the rows and the ridge."""
+        objective, growth = problem.objective, state.growth
+        architecture = growth.network.architecture
+        if self.trim:
+            kept = constant(objective).trimmed(growth.network, suspected=jnp.bool_(False)).weight
+            objective = dataclasses.replace(objective, weight=objective.weight * (kept == objective.weight))
+        slots = Slots.of(growth.network, self._sizes(architecture)[-1])
+        bounds = self._ridge_range(state.round, growth.ridge.dtype)
+        penalty = Penalty.of(kinds_of(architecture, slots), len(KINDS), slots, bounds, _CAUTION)
+        is_brief = objective.targets.size * len(slots.active) ** 2 <= _BRIEF_CONVERGENCE
+        if is_brief and growth.ridge.dtype == np.float64 if self.converge is None else self.converge:
+            growth = converged(objective, growth, slots, penalty)
+        return differentiable(objective, growth, slots, penalty)
 
     @property
     def _budget(self) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -43,11 +44,19 @@ def _factor(curvature: Array, diagonal: Array) -> Array:
     return cholesky(curvature + jnp.diag(diagonal + slack))
 
 
+@jax.custom_jvp
 def covariance_of(curvature: Array, ridge: Array) -> Array:
     """(JᵀJ + diag(ridge))⁻¹; the inverse of its diagonal alone, where it is too near singular."""
     identity = jnp.eye(len(ridge), dtype=ridge.dtype)
     root = invert_factor(_factor(curvature, ridge))
     return jnp.where(jnp.isfinite(root[-1, -1]), root.T @ root, identity / (jnp.diagonal(curvature) + ridge))
+
+
+@covariance_of.defjvp
+def _covariance_tangent(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """`core.linalg` has no derivatives under `vmap`. The curvature must be whole here."""
+    covariance = covariance_of(*primals)
+    return covariance, -covariance @ (tangents[0] + jnp.diag(tangents[1])) @ covariance
 
 
 def levenberg_marquardt(
@@ -67,7 +76,6 @@ def levenberg_marquardt(
 
     >>> def residual(theta):
     ...     return jnp.array([10 * (theta[1] - theta[0] ** 2), 1 - theta[0]])
-    >>> import jax
     >>> end = levenberg_marquardt(
     ...     lambda theta: jnp.sum(residual(theta) ** 2),
     ...     lambda theta: Linearisation.of(residual(theta), jax.jacfwd(residual)(theta).T),

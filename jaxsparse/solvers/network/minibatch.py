@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxsparse.core.batching import when
 from jaxsparse.core.budget import bucket
-from jaxsparse.core.data import Data, as_data
+from jaxsparse.core.data import Data, as_data, draw_rows
 from jaxsparse.core.outliers import gross_residuals, is_central
 from jaxsparse.core.pytree import is_traced, pytree, static
 from jaxsparse.core.scaling import Scaling
@@ -185,8 +185,7 @@ class MinibatchDilution(NetworkSolver):
     def _batch_loss(self, parameters: Any, architecture: Architecture, problem: Problem, key: Array) -> Array:
         """The mean loss of a random batch."""
         (blocks, bias), rows = parameters, problem.rows
-        draws = jax.random.uniform(key, (self.batch,), bias.dtype) * problem.ends[-1]
-        batch = jnp.searchsorted(problem.ends, draws, side="right").clip(max=len(rows.X) - 1)
+        batch = draw_rows(problem.ends, key, self.batch)
         _, outputs = propagate(architecture, _joined(architecture, blocks), bias[:, None], rows.X[batch].T)
         return self._loss.value(outputs, rows.y[batch].T).sum(0).mean()
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxsparse.core.batching import any_run, when
+from jaxsparse.core.pytree import pytree, static
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.network import Network
 from jaxsparse.solvers.network.levenberg_marquardt import (
@@ -55,7 +56,55 @@ class Growth(NamedTuple):
         return cls(network, strengths, one, one * jnp.inf, jnp.bool_(False), usable)
 
 
-def _kinds(architecture: Architecture, slots: Slots) -> Array:
+@pytree
+class Penalty:
+    """How the ridge of each kind falls on the slots, and how the evidence sets it.
+
+    Attributes:
+        of_kind: (kinds, slots) bool; an idle slot has no kind.
+        part: (slots,) or 1, the share of its kind's ridge that a slot gets.
+        bounds: the least and the greatest ridge.
+        caution: the most by which the first kind's ridge exceeds what the evidence asks.
+    """
+
+    of_kind: Array
+    part: Any
+    bounds: tuple[ArrayLike, ArrayLike]
+    caution: float = static()
+
+    @classmethod
+    def of(
+        cls, kinds: Array, count: int, slots: Slots, bounds: Any, caution: float, part: Any = 1
+    ) -> Penalty:
+        return cls((kinds == jnp.arange(count)[:, None]) & slots.active, part, bounds, caution)
+
+    def of_slots(self, strengths: Array) -> Array:
+        ridge: Array = self.part * jnp.sum(self.of_kind * strengths[:, None], axis=0) + ~self.of_kind.any(0)
+        return ridge
+
+    def by_evidence(
+        self,
+        objective: Objective,
+        strengths: Array,
+        ridge: Array,
+        theta: Array,
+        loss: Array,
+        covariance: Array,
+    ) -> Array:
+        """MacKay's rule: the ridge is the noise variance over the variance of the determined weights."""
+        determined = jnp.sum(self.of_kind * jnp.clip(1 - ridge * jnp.diagonal(covariance), 0, 1), axis=1)
+        squares = jnp.sum(self.of_kind * self.part * jnp.square(theta), axis=1)
+        estimate = objective.noise(loss, determined.sum()) * determined / jnp.where(squares > 0, squares, 1)
+        # The evidence cannot see that units were picked to fit the noise. That matters if there is noise.
+        unexplained = loss / objective.observations
+        caution = self.caution ** (unexplained / (unexplained + _LITTLE_NOISE))
+        estimate *= jnp.where(jnp.arange(len(estimate)) == 0, caution, 1)
+        estimate = jnp.where(jnp.isfinite(estimate) & (squares > 0), estimate, strengths)
+        low, high = self.bounds
+        return jnp.where(estimate <= low, low, jnp.where(estimate >= high, high, estimate))
+
+
+def kinds_of(architecture: Architecture, slots: Slots) -> Array:
     to_output = jnp.where(
         slots.source < architecture.inputs, 1, jnp.where(slots.source < architecture.shape[0], 0, 2)
     )
@@ -87,6 +136,26 @@ def _fit(
     )
 
 
+def refit(
+    objective: Objective,
+    growth: Growth,
+    slots: Slots,
+    penalty: Penalty,
+    sizes: tuple[int, ...],
+    **settings: Any,
+) -> tuple[Growth, Array]:
+    """Take Levenberg-Marquardt steps, and re-estimate the ridge. It also gives the weights' covariance."""
+    strengths = jnp.clip(growth.ridge, *penalty.bounds)
+    ridge = penalty.of_slots(strengths)
+    fits = [functools.partial(_fit, objective, growth, slots, ridge, size, **settings) for size in sizes]
+    end, covariance = lax.switch(
+        sum(any_run(slots.active[size]).astype(jnp.int32) for size in sizes[:-1]), fits
+    )
+    strengths = penalty.by_evidence(objective, strengths, ridge, end.theta, end.loss, covariance)
+    network = slots.write(growth.network, end.theta)
+    return Growth(network, strengths, end.damping, end.loss, end.stalled, growth.inputs), covariance
+
+
 def develop(
     objective: Objective,
     growth: Growth,
@@ -97,7 +166,7 @@ def develop(
     sizes: tuple[int, ...],
     ridge_range: tuple[ArrayLike, ArrayLike] = (1e-9, 10.0),
     tolerance: ArrayLike = 0.0,
-    kinds: Callable[[Architecture, Slots], Array] = _kinds,
+    kinds: Callable[[Architecture, Slots], Array] = kinds_of,
     pruner: Callable[..., Network] | None = None,
     share: Array | None = None,
     caution: float = 1.0,
@@ -122,36 +191,16 @@ def develop(
     """
     architecture = growth.network.architecture
     slots = Slots.of(growth.network, sizes[-1])
-    of_kind = (kinds(architecture, slots) == jnp.arange(len(growth.ridge))[:, None]) & slots.active
-    strengths = jnp.clip(growth.ridge, *ridge_range)
     part: Any = 1
     if share is not None:
         part = jnp.where(
             slots.target < architecture.units, 1, share.at[slots.source].get(mode="fill", fill_value=1)
         )
-    ridge = part * jnp.sum(of_kind * strengths[:, None], axis=0) + ~slots.active
-
-    fits = [
-        functools.partial(
-            _fit, objective, growth, slots, ridge, size, iterations=iterations, tolerance=tolerance
-        )
-        for size in sizes
-    ]
-    end, covariance = lax.switch(
-        sum(any_run(slots.active[size]).astype(jnp.int32) for size in sizes[:-1]), fits
+    penalty = Penalty.of(kinds(architecture, slots), len(growth.ridge), slots, ridge_range, caution, part)
+    growth, covariance = refit(
+        objective, growth, slots, penalty, sizes, iterations=iterations, tolerance=tolerance
     )
-    network = slots.write(growth.network, end.theta)
-
-    # MacKay's evidence rule: the ridge is the noise variance over the variance of the determined weights.
-    determined = jnp.sum(of_kind * jnp.clip(1 - ridge * jnp.diagonal(covariance), 0, 1), axis=1)
-    squares = jnp.sum(of_kind * part * jnp.square(end.theta), axis=1)
-    estimate = objective.noise(end.loss, determined.sum()) * determined / squares
-    # The evidence cannot see that units were picked to fit the noise. That matters as far as there is noise.
-    unexplained = end.loss / objective.observations
-    estimate = estimate.at[0].multiply(caution ** (unexplained / (unexplained + _LITTLE_NOISE)))
-    strengths = jnp.clip(jnp.where(jnp.isfinite(estimate), estimate, strengths), *ridge_range)
-
-    count = network.connections
+    network, count = growth.network, growth.network.connections
 
     def cut(*arguments: Any) -> Network:
         return pruner(*arguments) if pruner else prune(*arguments, objective.thinned().loss)  # type: ignore[call-arg]
@@ -162,5 +211,5 @@ def develop(
     network = when(
         count > links, lambda net: cut(net, slots, covariance, links, budget, growth.inputs), network
     )
-    damping = jnp.where(count == links, end.damping, jnp.maximum(end.damping, 1e-4))
-    return Growth(network, strengths, damping, end.loss, end.stalled, growth.inputs)
+    damping = jnp.where(count == links, growth.damping, jnp.maximum(growth.damping, 1e-4))
+    return growth._replace(network=network, damping=damping)

@@ -189,6 +189,9 @@ class SelfOrganisingDevelopment(Solver):
     def row_losses(self, model: Network, data: Data) -> Array:
         return jnp.square(model(data.X) - data.y).reshape(len(data.X), -1).mean(1)
 
+    def given_code(self, data: Data, key: Array) -> Any:
+        return self.optimiser and self.optimiser.update(data.y, self.optimiser.init(data.y), data.y)
+
     def working_bytes(self, data: Data) -> int:
         units = sum(self.hidden) + data.X.shape[1]
         return (2 * len(data.X) * units + 8 * units**2 + 2 * self.epochs) * data.X.dtype.itemsize
