@@ -2,7 +2,7 @@
 
     python -m experiments.benchmarks.objectives [--first-seed 100]
 
-Each solver gets the true count. skscope gets its objective and gradient compiled once, so it is timed warm too.
+Each gets the true count. skscope gets its objective and gradient compiled once, so it too is timed warm.
 """
 
 import argparse
@@ -60,7 +60,9 @@ def peer(kind: Any) -> Callable[[Any, int, int], Fit]:
 
         def fit(X: np.ndarray, y: np.ndarray) -> np.ndarray:
             solver = kind(inputs + 1, count + 1, len(X), preselect=[0])
-            return np.asarray(solver.solve(value, jax.device_put((X, y)), gradient=gradient))
+            data = jax.device_put((X, y))
+            # skscope takes plain functions only.
+            return np.asarray(solver.solve(lambda w: value(w, data), gradient=lambda w: gradient(w, data)))
 
         return fit
 

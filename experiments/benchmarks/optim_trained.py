@@ -40,7 +40,9 @@ def with_batch_norm(params: Params, x: Array) -> Array:
 class Digits:
     """A network for each seed, trained densely. Errors are on the test rows, or on validation rows."""
 
-    def __init__(self, forward: Forward, widths: tuple[int, ...], validation: bool) -> None:
+    def __init__(
+        self, forward: Forward, widths: tuple[int, ...], validation: bool, seeds: int = SEEDS
+    ) -> None:
         X, y = load_digits(return_X_y=True)
         rows = np.random.default_rng(0).permutation(len(X))[HELD_OUT * validation :]
         self.X, self.y, self.forward = jnp.asarray(X[rows] / 16), jnp.asarray(y[rows]), forward
@@ -52,7 +54,7 @@ class Digits:
                 params[f"b{i}"] = jnp.zeros(shape[1])
             return self.train(ADAM, params, 2000, key)[0]
 
-        self.networks = jax.lax.map(trained, jax.random.split(jax.random.key(0), SEEDS))
+        self.networks = jax.lax.map(trained, jax.random.split(jax.random.key(0), seeds))
 
     def train(self, optimizer: Any, params: Params, steps: Any, key: Array) -> tuple[Params, Any]:
         def loss(params: Params, rows: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 
 import jax
@@ -115,5 +116,7 @@ def spread(groups: Array, shape: Shape) -> Array:
     """Give each weight its group's value. The result broadcasts to `shape`."""
     for axis, size in enumerate(shape):
         if 1 < groups.shape[axis] < size:
-            groups = jnp.repeat(groups, size // groups.shape[axis], axis)
+            groups = _sharded_alike(
+                partial(jnp.repeat, repeats=size // groups.shape[axis], axis=axis), groups
+            )
     return groups

@@ -163,6 +163,10 @@ def test_misuse_names_the_cause(prune):
             optimizer.init(nothing)
     with pytest.raises(ValueError, match="line search"):
         prune(optax.lbfgs(), budget=4, steps=10).init(START)
+    with pytest.raises(ValueError, match="schedule_free"):
+        prune(optax.contrib.schedule_free_adamw(0.1), budget=4, steps=10).init(START)
+    with pytest.raises(ValueError, match="lookahead"):
+        prune(optax.lookahead(ADAMW, 2, 0.5), 4, 10).init(optax.LookaheadParams.init_synced(START))
     with pytest.raises(ValueError, match="holds 0"):
         js.optim.masks(ADAMW.init(START))
 
@@ -178,16 +182,77 @@ def test_the_state_keeps_its_types_with_float64_on(prune, pattern, x64):
     )
 
 
+@both
+def test_a_sparsity_that_16_bits_have_rounded_is_refused(prune):
+    params, settings = jnp.ones((100, 100), jnp.bfloat16), {"sparsity": 0.99, "steps": 2}
+    with pytest.raises(ValueError, match="hyperparam_dtype"):
+        optax.inject_hyperparams(prune)(ADAMW, **settings).init(params)
+    optimizer = optax.inject_hyperparams(prune, hyperparam_dtype=jnp.float32)(ADAMW, **settings)
+    assert js.optim.summary(train(optimizer, params, 2, lambda params: params)[0]).kept == 100
+
+
+def test_two_pruners_under_partition_are_summed_up_together():
+    parts = {"a": js.optim.dilute(ADAMW, 3, 10), "b": js.optim.develop(ADAMW, 5, 20), "c": ADAMW}
+    optimizer, params = optax.partition(parts, {name: name for name in parts}), dict.fromkeys(parts, START)
+    for steps, status in ((10, js.Status.RUNNING), (20, js.Status.CONVERGED)):
+        state, path = train(optimizer, params, steps, lambda params: params)
+        assert js.optim.summary(state).status == status
+    assert js.optim.summary(state).leaves == {"a": (3, 10), "b": (5, 10)}
+    assert all((mask == (path[name][-1] != 0)).all() for name, mask in js.optim.masks(state).items())
+
+
+@pytest.mark.parametrize("gate_rate", [None, 0.05])
+def test_a_kept_weight_that_the_optimiser_never_moves_keeps_its_value(gate_rate):
+    frozen = optax.partition({"a": optax.set_to_zero(), "b": ADAMW}, {"a": "a", "b": "b"})
+    optimizer = js.optim.dilute(frozen, 8, 50, per_leaf=True, gate_rate=gate_rate)
+    state, path = train(optimizer, {"a": START, "b": START}, 50, lambda params: params)
+    np.testing.assert_allclose(path["a"][-1], js.optim.masks(state)["a"] * START, rtol=1e-6)
+    fractions = path["a"] / START
+    assert ((fractions > 0.01) & (fractions < 0.99)).any() == (gate_rate is not None)
+
+
+@both
+@pytest.mark.parametrize(
+    ("guard", "bad"),
+    [
+        (lambda inner: optax.apply_if_finite(inner, 100), np.nan),
+        (lambda inner: optax.apply_if_finite(inner, 100), np.inf),
+        (lambda inner: optax.chain(optax.zero_nans(), inner), np.nan),
+        (lambda inner: optax.chain(optax.clip(1.0), inner), 1e15),
+    ],
+    ids=["skipped NaN", "skipped infinity", "zeroed", "clipped"],
+)
+def test_a_bad_gradient_that_the_optimiser_handles_does_no_harm(prune, guard, bad):
+    goal = np.array([[3, 0.1, -2, 0.1, 0], [0.1, 0, 0.2, 4, -0.1]], np.float32)
+    optimizer = prune(guard(optax.adam(0.05)), budget=3, steps=300)
+
+    def step(carry, is_bad):
+        grads = carry[0] - goal + jnp.where(is_bad & (np.abs(goal) < 3), bad, 0)
+        updates, state = optimizer.update(grads, carry[1], carry[0])
+        return (optax.apply_updates(carry[0], updates), state), None
+
+    start = goal + START / 3
+    (params, state), _ = jax.lax.scan(step, (start, optimizer.init(start)), np.arange(300) % 59 == 3)
+    np.testing.assert_allclose(params, goal * (np.abs(goal) > 1), atol=0.2)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
+
+
 SHARDED = """
 import jax, numpy as np, optax, jaxsparse as js
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 start = np.random.default_rng(0).normal(size=(8, 6)).astype("float32")
 dilute, develop = js.optim.dilute, js.optim.develop
-for prune, kind in ((dilute, AxisType.Auto), (dilute, AxisType.Explicit), (develop, AxisType.Explicit)):
+plain, runs = {"budget": 24}, {"pattern": js.optim.NOfM(2, 4)}
+for prune, kind, options in (
+    (dilute, AxisType.Auto, plain),
+    *((prune, AxisType.Explicit, options) for prune in (dilute, develop) for options in (plain, runs)),
+    (dilute, AxisType.Explicit, {"budget": 24, "pattern": js.optim.Blocks((2, 2))}),
+    (dilute, AxisType.Explicit, {"budget": 24, "pattern": js.optim.Units()}),
+):
     mesh = jax.make_mesh((2,), ("rows",), (kind,))
     rows = NamedSharding(mesh, PartitionSpec("rows"))
-    optimizer = prune(optax.adam(0.01), budget=9, steps=20)
+    optimizer = prune(optax.adam(0.01), steps=20, **options)
 
     def step(_, carry):
         updates, state = optimizer.update(carry[0] - start, carry[1], carry[0])
@@ -196,8 +261,15 @@ for prune, kind in ((dilute, AxisType.Auto), (dilute, AxisType.Explicit), (devel
     with jax.set_mesh(mesh):
         params = jax.device_put(start, rows)
         params, state = jax.lax.fori_loop(0, 20, step, (params, optimizer.init(params)))
-    assert np.count_nonzero(np.asarray(params)) == 9
-    assert all(x.sharding.is_equivalent_to(rows, 2) for x in jax.tree.leaves((params, state)) if x.ndim == 2)
+    assert np.count_nonzero(np.asarray(params)) == js.optim.to_bcoo(params, state).nse == 24
+    whole = [x for x in jax.tree.leaves((params, state)) if x.shape == start.shape]
+    assert all(x.sharding.is_equivalent_to(rows, 2) for x in whole)
+
+# With no mesh set, and with runs that cross the shards.
+params = jax.device_put(start[:4], rows)
+optimizer = dilute(optax.adam(0.01), steps=1, **runs)
+updates, state = jax.jit(optimizer.update)(params, optimizer.init(params), params)
+assert (np.count_nonzero(js.optim.to_bcoo(params + updates, state).todense(), axis=0) == 2).all()
 """
 
 

@@ -117,3 +117,21 @@ def test_the_decay_cannot_outweigh_small_steps_on_pretrained_weights():
     optimizer = js.optim.dilute(optax.sgd(1e-6), budget=56, steps=1000)
     params, _, _ = train(optimizer, GOAL, lambda params: params["a"].sum() + params["b"].sum(), 1000)
     np.testing.assert_allclose(params["a"], GOAL["a"] - 1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("budget", [1, 2])
+def test_develop_rewires_at_the_smallest_budgets(budget):
+    X, true = RNG.normal(size=(100, 20)), np.zeros((20, 1))
+    true[[13, 17][:budget]] = 1
+    optimizer = js.optim.develop(optax.adam(0.05), budget, 1000)
+    params, _, _ = train(optimizer, jnp.eye(20, 1), lambda w: jnp.mean((X @ (w - true)) ** 2), 1000)
+    np.testing.assert_allclose(params, true, atol=0.02)
+
+
+def test_a_small_weight_that_the_loss_is_sensitive_to_beats_a_large_one():
+    X, start = RNG.normal(size=(4000, 2)) * [30, 1], jnp.array([[0.2], [1.0]])
+    y = X @ start + RNG.normal(size=(4000, 1))
+    optimizer = js.optim.dilute(optax.adam(1e-3), 3, 200)
+    wide = jnp.tile(start, 3)
+    params, _, _ = train(optimizer, wide, lambda w: jnp.mean((X @ w - y) ** 2), 200)
+    assert (np.asarray(params) != 0).tolist() == [[True] * 3, [False] * 3]
