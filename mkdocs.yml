@@ -8,6 +8,8 @@ nav:
   - Untidy data: untidy-data.md
   - Accuracy on real tables: accuracy.md
   - Pruning with optax: optax.md
+  - Your own model, loss or solver: own-models.md
+  - Gradients through a fit: gradients.md
   - System identification: identification.md
   - Sweeps: sweeps.md
   - Plots: plots.md

@@ -1,4 +1,7 @@
-"""Develop an Equinox network that is sparse from its first update, and ends with 400 weights."""
+"""Develop an Equinox network that is sparse from its first update, and ends with 400 weights.
+
+It needs `pip install equinox`.
+"""
 
 import equinox as eqx
 import jax

@@ -1,4 +1,7 @@
-"""Prune 80% of a Flax NNX convolutional network while it learns scikit-learn's digits."""
+"""Prune 80% of a Flax NNX convolutional network while it learns scikit-learn's digits.
+
+It needs `pip install flax "jax==0.10.1"`: `flax.nnx` 0.12.12 does not import on jax 0.12.2.
+"""
 
 import numpy as np
 import optax

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import jaxsparse
-from jaxsparse.cli.files import check_outputs
+from jaxsparse.cli.files import check_outputs, load_model
 from jaxsparse.cli.options import ModelFile
 from jaxsparse.cli.terminal import note
 
@@ -33,12 +33,12 @@ def export(
     suffix = to.suffix.lower()
     precision: dict[str, Any] = {"double": double} | ({} if tolerance is None else {"tolerance": tolerance})
     if suffix in (".h", ".hpp"):
-        jaxsparse.export_c(jaxsparse.load(model), to, name, **precision)
+        jaxsparse.export_c(load_model(model), to, name, **precision)
         note(f"Wrote {to}. Its top comment says what goes in and what comes out.")
     elif suffix != ".onnx":
         raise ValueError(f"--to must name a file that ends in .h or .onnx, not {to}")
     elif name is not None:
         raise ValueError("--name is for a C header; ONNX has no use for it")
     else:
-        jaxsparse.export_onnx(jaxsparse.load(model), to, **precision)
+        jaxsparse.export_onnx(load_model(model), to, **precision)
         note(f"Wrote {to}. Its doc string says what goes in and what comes out.")

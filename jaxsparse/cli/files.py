@@ -1,4 +1,4 @@
-"""Where a command's results go."""
+"""Where a command's results go, and the model that it reads."""
 
 import codecs
 import io
@@ -8,8 +8,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import jaxsparse
 from jaxsparse.core.files import atomic_write
 from jaxsparse.io.writing import write_csv
+
+
+def load_model(path: Path) -> Any:
+    fitted = jaxsparse.load(path)
+    if isinstance(fitted, jaxsparse.Sweep | jaxsparse.Pruned):
+        held = "a sweep" if isinstance(fitted, jaxsparse.Sweep) else "the parameters of your own model"
+        raise ValueError(f"{path} holds {held}, which no command runs; open it with jaxsparse.load")
+    return fitted
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:

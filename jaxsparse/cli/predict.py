@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-import jaxsparse as js
 from jaxsparse.cli import options
-from jaxsparse.cli.files import check_outputs, write_columns
+from jaxsparse.cli.files import check_outputs, load_model, write_columns
 from jaxsparse.cli.terminal import note
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def predict(
     Columns are matched by name, and only those that the model uses must be there.
     """
     check_outputs([out], [model, data])
-    fitted = js.load(model)
+    fitted = load_model(model)
     if hasattr(fitted, "simulate"):
         raise ValueError(f"{model} is a dynamic model; run it with `jaxsparse simulate`")
     if proba and not hasattr(fitted, "predict_proba"):

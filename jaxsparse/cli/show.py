@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import jaxsparse
-from jaxsparse.cli.files import check_outputs
+from jaxsparse.cli.files import check_outputs, load_model
 from jaxsparse.cli.options import ModelFile, Plot
 from jaxsparse.cli.terminal import print_table, say
 
@@ -22,7 +22,7 @@ def show(model: ModelFile, plot: Plot = None) -> None:
     from jaxsparse.export.describe import headline
     from jaxsparse.export.graph import graph_of
 
-    fitted = jaxsparse.load(model)
+    fitted = load_model(model)
     graph = graph_of(fitted)
     if plot is not None:
         jaxsparse.plots.save(jaxsparse.plots.network(fitted), plot)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-import jaxsparse as js
 from jaxsparse.cli import options
-from jaxsparse.cli.files import check_outputs, write_columns
+from jaxsparse.cli.files import check_outputs, load_model, write_columns
 from jaxsparse.cli.identify import Residuals
 from jaxsparse.cli.terminal import note
 
@@ -35,7 +34,7 @@ def simulate(
     an input it starts again.
     """
     check_outputs([out, plot, residuals], [model, data])
-    fitted = js.load(model)
+    fitted = load_model(model)
     if not hasattr(fitted, "simulate"):
         raise ValueError(f"{model} is not a dynamic model; run it with `jaxsparse predict`")
     import numpy as np

@@ -142,9 +142,8 @@ def selection_frequency(
 def _shares(run: Any, leaf: str | None) -> np.ndarray:
     """(inputs,): the share of the usable runs in a stack that kept each; NaN if all failed."""
     model = run.model.network if isinstance(run.model, NARX) else run.model
-    used = np.asarray(_used_rows(model, leaf) if isinstance(model, Pruned) else model.used_inputs)[
-        Status.usable(run.status)
-    ]
+    used = _used_rows(model, leaf) if isinstance(model, Pruned) else getattr(model, "used_inputs", model.mask)
+    used = np.asarray(used)[Status.usable(run.status)]
     return np.asarray(used.mean(0) if len(used) else np.full(used.shape[1], np.nan))
 
 

@@ -66,8 +66,9 @@ class Sweep:
         swept = {name: pd.Series(values).to_numpy()[setting.ravel()] for name, values in self._swept.items()}
         measured = {name: values.ravel() for name, values in self._columns.items()}
         names = np.array([status.name for status in Status])[measured["status"]]
-        status = {"status": measured["status"], "status_name": names}
-        return pd.DataFrame({"seed": seed.ravel(), "fold": fold.ravel(), **swept, **status, **measured})
+        return pd.DataFrame(
+            {"seed": seed.ravel(), "fold": fold.ravel(), **swept, **measured, "status_name": names}
+        )
 
     def summary(self) -> pd.DataFrame:
         """A row for each setting: its runs, how many failed, and each loss's mean, `_std` and `_sem`.

@@ -82,3 +82,13 @@ def test_bad_options_write_nothing(on, tmp_path, arguments, cause):
     assert cause in result.stderr
     assert [file.name for file in tmp_path.iterdir()] == ["model.h"]
     assert js.load("model.h").connections == 3
+
+
+@pytest.mark.parametrize(
+    "command", [["show"], ["export", "--to", "model.h"], ["predict", "model.safetensors"]]
+)
+def test_a_saved_sweep_is_named_as_such(on, command):
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    done = on(js.SparseLinearRegressor([1, 2], cv=2).sweep(X, X[:, 0]), *command)
+    assert done.exit_code == 2
+    assert "holds a sweep" in done.output

@@ -14,13 +14,14 @@ from tests.run.format_1 import sweeps
 pytestmark = pytest.mark.usefixtures("x64")
 STORED = Path(sweeps.__file__).parent
 EXPECTED = json.loads((STORED / "expected.json").read_text())
+CHANGED = ("development", "minibatch")
 
 
 def chunks(folder):
     return {path.name: path.read_bytes() for path in folder.glob("runs-*")}
 
 
-@pytest.mark.parametrize("name", [name for name in sweeps.SWEEPS if name != "development"])
+@pytest.mark.parametrize("name", [name for name in sweeps.SWEEPS if name not in CHANGED])
 def test_format_1_resumes_and_its_solver_still_gives_those_results(name, tmp_path, compilations):
     folder = shutil.copytree(STORED / name, tmp_path / name)
     for _ in ("migrating", "migrated"):
@@ -40,14 +41,15 @@ def test_format_1_goes_on_where_it_stopped_and_refuses_another_sweep(tmp_path):
     np.testing.assert_allclose(found["weights"], EXPECTED["dynamic"]["weights"], atol=1e-9)
 
 
-def test_a_changed_algorithm_is_computed_again_beside_the_old_chunks(tmp_path, recwarn):
-    folder = shutil.copytree(STORED / "development", tmp_path / "kept")
+@pytest.mark.parametrize("name", CHANGED)
+def test_a_changed_algorithm_is_computed_again_beside_the_old_chunks(name, tmp_path, recwarn):
+    folder = shutil.copytree(STORED / name, tmp_path / "kept")
     with pytest.warns(UserWarning, match="results differ.*old chunks are kept"):
-        first = sweeps.results(sweeps.run("development", checkpoint=folder))
-    assert first == sweeps.results(sweeps.run("development")) != EXPECTED["development"]
-    assert first == sweeps.results(sweeps.run("development", checkpoint=folder))
+        first = sweeps.results(sweeps.run(name, checkpoint=folder))
+    assert first == sweeps.results(sweeps.run(name)) != EXPECTED[name]
+    assert first == sweeps.results(sweeps.run(name, checkpoint=folder))
     assert not recwarn
-    assert chunks(folder) == chunks(STORED / "development")
+    assert chunks(folder) == chunks(STORED / name)
 
 
 def test_a_checkpoint_says_what_it_holds(tmp_path):
