@@ -51,7 +51,7 @@ class CallableLoss(Loss):
 
     def value(self, scores: Array, targets: Any) -> Array:
         y, floor, centre, scale, curvature = targets
-        return jnp.atleast_2d(self._raw(centre + scale * scores, y) - floor) / (curvature * scale**2)
+        return jnp.atleast_2d((self._raw(centre + scale * scores, y) - floor) / (curvature * scale**2))
 
     def terms(self, scores: Array, targets: Any, weight: Array) -> Terms:
         """At a kink the second derivative is 0, so every row gets what the mean curvature lacks."""
@@ -101,7 +101,7 @@ def _by_output(response: Callable[[Array], Array], scores: Array) -> Array:
     changes = jnp.broadcast_to(
         jnp.eye(len(scores), dtype=scores.dtype)[..., None], (len(scores), *scores.shape)
     )
-    return jnp.diagonal(jax.vmap(response)(changes)).T
+    return jnp.transpose(jnp.diagonal(jax.vmap(response)(changes)))
 
 
 def _mean_curvature(slope: Callable[[Array], Array], scores: Array, weight: Array, widths: Any) -> Array:
@@ -116,7 +116,7 @@ def _mean_curvature(slope: Callable[[Array], Array], scores: Array, weight: Arra
     rises = jnp.nan_to_num(jax.vmap(rise)(widths), posinf=0)
     enough = jnp.minimum(_CHANGE * _mean(jnp.abs(slope(scores)), weight), rises.max(0))
     chosen = jnp.argmax(rises >= enough, 0)
-    return rises[chosen, jnp.arange(len(scores))] / (2 * widths[chosen])
+    return jnp.divide(rises[chosen, jnp.arange(len(scores))], 2 * widths[chosen])
 
 
 def _lowest(losses: Callable[[Array], Array], one: Array, other: Array) -> Array:

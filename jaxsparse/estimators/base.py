@@ -196,7 +196,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             "seeds": len(folds),
             "key": fingerprint(key),
             "folds": fingerprint(folds),
-            **code_digest(solvers[:1], Data(table.weight, table.y.astype(float), table.weight)),
+            **code_digest(solvers[:1], Data._make((None, table.y.astype(float), table.weight))),
         }
         then = {"seeds": len(folds), "key": key, "history_every": 0}
         return Checkpoint(folder, identity, "-".join([f"path-{procedure.revision}", *revisions]), then=then)

@@ -113,7 +113,9 @@ def develop(
         grow, prune, last = _events(step, config.steps_in(_DEVELOPING), cycles)
         # Before a normalisation layer, an empty unit has a huge gradient; its product with a weight is fair.
         slopes = list(map(jnp.multiply, grads, weights)) if budgets.whole_units else grads
-        squares = list(map(_remembered, leaves.pick(state.squares), slopes))
+        squares = [
+            _remembered(mean, g, step) for mean, g in zip(leaves.pick(state.squares), slopes, strict=True)
+        ]
         gates = _rewire(
             budgets, leaves.pick(state.gates), weights, grads, squares, running & grow, running & prune
         )
@@ -140,9 +142,11 @@ def develop(
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _remembered(mean: Array, grad: Array) -> Array:
+def _remembered(mean: Array, grad: Array, step: Array) -> Array:
     """The mean of squares, which a gradient that the wrapped optimiser skips or clips must not spoil."""
     square = jnp.where(jnp.isfinite(jnp.square(grad)), jnp.square(grad), mean)
+    # The first gradient had nothing to be compared with.
+    mean = jnp.where(step == 2, jnp.minimum(mean, _SPIKE * square), mean)
     return _MEMORY * mean + (1 - _MEMORY) * jnp.minimum(square, jnp.where(mean > 0, _SPIKE * mean, jnp.inf))
 
 

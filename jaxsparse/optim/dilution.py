@@ -116,9 +116,10 @@ def dilute(
 
         gates = budgets.by_weight(gated.gates)
         # Before a normalisation layer, a unit with no weight left has a huge gradient.
-        bounds = [jnp.where(moving, jnp.nan_to_num(one.typical), 0) for one in gated.sensitivities]
+        bounds = [jnp.nan_to_num(one.typical) for one in gated.sensitivities]
         passed = [
-            jnp.where(s > 0, g, jnp.clip(g, -b, b)) for s, g, b in zip(gates, grads, bounds, strict=True)
+            jnp.where(s > 0, g, jnp.where(moving, jnp.clip(g, -b, b), 0))
+            for s, g, b in zip(gates, grads, bounds, strict=True)
         ]
         moves, inner_state = inner.update(
             leaves.place(passed, gradient_tree),

@@ -115,7 +115,7 @@ def to_bcoo(params: optax.Params, state: optax.OptState) -> Any:
 
 def selected_masks(state: optax.OptState) -> dict[str, Array]:
     """The mask of each selected leaf, by path."""
-    found = {}
+    found: dict[str, Array] = {}
     for one in _find(state):
         tree = jax.tree.map(
             lambda mark, gates: None if mark is None else _mask(mark, gates),

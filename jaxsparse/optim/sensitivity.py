@@ -29,9 +29,8 @@ def _axes(leaf: Array) -> tuple[tuple[int, ...], ...]:
 
 
 def unknown(leaf: Array) -> Sensitivity:
-    return Sensitivity(
-        *(jnp.zeros_like(leaf).sum(axis) for axis in _axes(leaf)), jnp.full((), jnp.inf, leaf.dtype)
-    )
+    rows, columns = (jnp.zeros_like(leaf).sum(axis) for axis in _axes(leaf))
+    return Sensitivity(rows, columns, jnp.full((), jnp.inf, leaf.dtype))
 
 
 def observed(

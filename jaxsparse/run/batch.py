@@ -84,9 +84,15 @@ def settings_of(solver: Solver, over: Mapping[str, Any], data: Any) -> list[dict
     return [dict(zip(over, values, strict=True)) for values in itertools.product(*choices)]
 
 
+def with_setting(solver: Solver, setting: Mapping[str, Any]) -> Any:
+    """The other names of a setting are the data function's."""
+    own = {name: setting[name] for name in setting_names(solver) if name in setting}
+    return dataclasses.replace(solver, **own)  # type: ignore[type-var]
+
+
 def solvers_for(solver: Solver, settings: Sequence[Mapping[str, Any]]) -> list[Solver]:
     """A solver for each setting. Those that can share a capacity all get the largest."""
-    solvers: list[Any] = [dataclasses.replace(solver, **one) for one in settings]  # type: ignore[type-var]
+    solvers = [with_setting(solver, one) for one in settings]
     if not solver.shares_capacity or "capacity" in settings[0]:
         return solvers
     capacity = max(one.max_budget for one in solvers)

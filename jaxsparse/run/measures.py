@@ -1,5 +1,6 @@
 """A sweep's test loss and a user's own metrics: taken from finished models, so no checkpoint has them."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -49,20 +50,22 @@ class Measures:
 
     def of(self, solver: Solver, runs: Run, seeds: int) -> dict[str, np.ndarray]:
         """The columns for one setting's stack of runs."""
-        models, folds = runs.model, len(runs.status) // seeds
-        columns = self._test_scores(solver, models, seeds, folds)
+        folds = len(runs.status) // seeds
+        columns = self._test_scores(solver, runs.model, seeds, folds)
         if not self.metrics:
             return columns
+        runs = dataclasses.replace(runs, state=None, history=None)
         found = [
-            self.of_one(solver, entry(models, index), *divmod(index, folds)) if Status.usable(status) else {}
-            for index, status in enumerate(runs.status)
+            self.of_one(solver, entry(runs, index), *divmod(index, folds)) for index in range(seeds * folds)
         ]
         parts = ["train", *["validation"] * (self.folds is not None), *["test"] * (self.test is not None)]
         names = [f"{part}_{name}" for name in self.metrics for part in parts]
         return columns | {name: np.array([one.get(name, np.nan) for one in found]) for name in names}
 
-    def of_one(self, solver: Solver, model: Any, seed: int, fold: int) -> dict[str, float]:
-        """Each metric, for one run."""
+    def of_one(self, solver: Solver, run: Run, seed: int, fold: int) -> dict[str, float]:
+        """Each metric, for one run; none if it has failed."""
+        if not Status.usable(run.status):
+            return {}
         parts: dict[str, tuple[Any, Any]] = {"train": (self.data(seed), None)}
         if self.folds is not None:
             data = parts["train"][0]
@@ -73,7 +76,7 @@ class Measures:
         if self.test is not None:
             parts["test"] = self.test(seed), None
         return {
-            f"{part}_{name}": _measured(name, metric, solver, model, data, counts)
+            f"{part}_{name}": _measured(name, metric, solver, run.model, data, counts)
             for name, metric in self.metrics.items()
             for part, (data, counts) in parts.items()
         }

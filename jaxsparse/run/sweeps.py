@@ -1,44 +1,30 @@
 """Many runs in one call."""
 
-import dataclasses
 import os
-from collections.abc import Collection, Mapping, Sequence
-from numbers import Integral
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
-from scipy import sparse
 
 from jaxsparse.core.budget import check_count
 from jaxsparse.core.data import Data
 from jaxsparse.core.keys import folded, key_from
 from jaxsparse.core.pytree import entry
-from jaxsparse.core.status import Status
-from jaxsparse.run.batch import Batch, Options, Scored, Shared, setting_names, settings_of, solvers_for
+from jaxsparse.run.batch import Batch, Options, Scored, Shared, settings_of, solvers_for, with_setting
 from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.chunks import Chunks, chunk_size
 from jaxsparse.run.devices import Devices
 from jaxsparse.run.fit import fit
-from jaxsparse.run.folds import Splitting, blocks, repeats
+from jaxsparse.run.folds import Splitting, repeats
 from jaxsparse.run.identity import code_digest, describe, fingerprint
 from jaxsparse.run.loop import Run
-from jaxsparse.run.measures import Measures, Metric, check_metrics
+from jaxsparse.run.measures import Metric
 from jaxsparse.run.progress import Progress, progress_bar
 from jaxsparse.run.results import Sweep
-from jaxsparse.run.sources import Source
+from jaxsparse.run.studies import Study, studies_of
 from jaxsparse.solvers.base import Solver
-
-
-class _Table(NamedTuple):
-    """The settings that have the same data, by their place. `sample` is the first seed's."""
-
-    solvers: dict[int, Solver]
-    source: Source
-    sample: Data
-    splits: Any
-    measures: Measures
 
 
 def sweep(
@@ -96,135 +82,80 @@ def sweep(
         ("chunk", chunk or 1, 1),
     ):
         check_count(name, count, least)
-    check_metrics(metrics := metrics or {})
-    if test is data:
-        raise ValueError("test is the training data itself; a function gets the same key for both")
     root = key_from(0) if key is None else key
     settings = settings_of(solver, over or {}, data)
-    own = setting_names(solver)
-    solvers = solvers_for(solver, [{name: one[name] for name in one if name in own} for one in settings])
-    tables = []
-    for arguments, places in _by_arguments(settings, own):
-        source, chosen = Source(data, arguments, root), {place: solvers[place] for place in places}
-        sample = _checked_sample(source, chosen.values())
-        splits = (
-            None
-            if folds is None
-            else _splits(Splitting(folds, groups=groups), solvers[places[0]], source, root, seeds)
-        )
-        measures = Measures(source, None if test is None else Source(test, arguments, root), splits, metrics)
-        measures.check(solvers[places[0]])
-        tables.append(_Table(chosen, source, sample, splits, measures))
-    if folds is not None and len({table.splits.shape[1] for table in tables}) > 1:
-        raise ValueError("the data function's arguments change the number of folds; give a count of folds")
+    solvers, splitting = (
+        solvers_for(solver, settings),
+        None if folds is None else Splitting(folds, groups=groups),
+    )
+    studies = studies_of(solvers, settings, data, root, seeds, splitting, test, metrics or {})
 
     where = Devices(devices)
     batches = [
-        (table, batch) for table in tables for batch in Batch.group(table.solvers, seeds, table.splits)
+        (study, batch) for study in studies for batch in Batch.group(study.solvers, seeds, study.splits)
     ]
-    sizes = [chunk_size(batch, table.sample, where, chunk, callable(data)) for table, batch in batches]
+    sizes = [chunk_size(batch, study.sample, where, chunk, callable(data)) for study, batch in batches]
     store = None
     if checkpoint is not None:
-        described = [
-            dataclasses.replace(solver, **{name: settings[0][name] for name in own if name in settings[0]}),
-            *settings,
-        ]  # type: ignore[type-var]
+        described = [with_setting(solver, settings[0]), *settings]
         store = _open(
-            checkpoint, tables, solvers, described, root, sizes, seeds=seeds, history_every=history_every
+            checkpoint, studies, solvers, described, root, sizes, seeds=seeds, history_every=history_every
         )
         sizes = store.chunks
     sizes = where.first_hosts(sizes)
 
-    shared = where.put(Shared(None if callable(data) else tables[0].sample, jax.random.key_data(root), {}))
+    shared = where.put(Shared(None if callable(data) else studies[0].sample, jax.random.key_data(root), {}))
     results: dict[int, Scored] = {}
     done, total = 0, sum(batch.size for _, batch in batches)
     # The runs have a mesh of their own, on the same devices.
     with progress_bar("Sweeping", progress) as report, jax.set_mesh(None):
-        for number, ((table, batch), size) in enumerate(zip(batches, sizes, strict=True)):
+        for number, ((study, batch), size) in enumerate(zip(batches, sizes, strict=True)):
             structure = jax.tree.structure(batch.solver)
-            options = Options(structure, table.source.make_data, history_every, jax.random.key_impl(root))
+            options = Options(structure, study.source.make_data, history_every, jax.random.key_impl(root))
             chunks = Chunks(batch, number, size, options, shared, where, store)
             for runs in chunks.fill():
                 # A fault in a metric should show now, and not after all the training.
-                if (
-                    metrics
-                    and not done
-                    and Status.usable((first := entry(chunks.scored.run, runs[0])).status)
-                ):
-                    table.measures.of_one(
-                        batch.solver, first.model, *np.unravel_index(runs[0], batch.shape)[1:]
-                    )
+                if metrics and not done:
+                    _, seed, fold = map(int, np.unravel_index(runs[0], batch.shape))
+                    study.measures.of_one(batch.solver, entry(chunks.scored.run, runs[0]), seed, fold)
                 done += len(runs)
                 if report:
                     report(done, total)
             for place, (run, scores) in chunks.by_setting().items():
-                results[place] = Scored(run, scores | table.measures.of(solvers[place], run, seeds))
+                results[place] = Scored(run, scores | study.measures.of(solvers[place], run, seeds))
 
-    table_of = {place: table for table in tables for place in table.solvers}
+    study_of = {place: study for study in studies for place in study.solvers}
 
     def refit(setting: int, seed: int) -> Run:
-        return fit(solvers[setting], table_of[setting].source(seed), folded(root, seed))
+        return fit(solvers[setting], study_of[setting].source(seed), folded(root, seed))
 
-    places, splits = range(len(settings)), tables[0].splits
+    splits: Any = studies[0].splits
     # Seeds that draw their own data are independent; otherwise they validate on the same rows again.
     redundancy = 1.0 if splits is None else repeats(splits[:1] if callable(data) else splits)
-    if splits is not None and len(tables) > 1:
-        splits = [table_of[place].splits for place in places]
-    return Sweep(settings, seeds, splits, [results[place] for place in places], refit, redundancy)
-
-
-def _by_arguments(settings: list[dict[str, Any]], own: list[str]) -> list[tuple[dict[str, Any], list[int]]]:
-    """Each combination of the data function's arguments, with the places of the settings that have it."""
-    found: dict[str, tuple[dict[str, Any], list[int]]] = {}
-    for place, setting in enumerate(settings):
-        arguments = {name: value for name, value in setting.items() if name not in own}
-        # The settings of one sweep share their values' objects.
-        found.setdefault(str(list(map(id, arguments.values()))), (arguments, []))[1].append(place)
-    return list(found.values())
-
-
-def _checked_sample(source: Source, solvers: Collection[Solver]) -> Data:
-    sample = next(iter(solvers)).read(source(0))
-    if sparse.issparse(sample.X):
-        raise ValueError("js.sweep needs a dense X; a linear estimator's `sweep` takes a sparse one")
-    for solver in solvers:
-        solver.check(sample)
-    return sample
-
-
-def _splits(given: Splitting, solver: Solver, source: Source, root: Array, seeds: int) -> np.ndarray:
-    """(seeds, folds, 2, rows)."""
-    data, found = solver.read(source(0)), []
-    for seed in range(seeds):
-        data = solver.read(source(seed)) if source.make_data else data
-        y, weight, groups = np.asarray(data.y), np.asarray(data.weight), given.groups
-        if solver.in_sequence and groups is None and isinstance(given.cv, Integral):
-            groups = np.zeros(len(y), int)
-            groups[weight > 0] = blocks(int(np.count_nonzero(weight)), int(given.cv))
-        splitting = Splitting(
-            given.cv, jax.tree.leaves(data.X)[0], y, y if solver.n_classes else None, groups
-        )
-        found.append(splitting.folds(weight, folded(root, seed)))
-    return np.stack(found)
+    if splits is not None and len(studies) > 1:
+        splits = [study_of[place].splits for place in range(len(settings))]
+    return Sweep(
+        settings, seeds, splits, [results[place] for place in range(len(settings))], refit, redundancy
+    )
 
 
 def _open(
     folder: str | os.PathLike[str],
-    tables: list[_Table],
+    studies: list[Study],
     solvers: list[Solver],
     settings: list[Any],
     root: Array,
     sizes: list[int],
     **counts: int,
 ) -> Checkpoint:
-    def rows(table: _Table) -> tuple[Data, Data | None]:
-        last = table.source(counts["seeds"] - 1)
-        return table.sample, solvers[0].read(last) if table.source.make_data else None
+    def rows(study: Study) -> tuple[Data, Data | None]:
+        last = study.source(counts["seeds"] - 1)
+        return study.sample, solvers[0].read(last) if study.source.make_data else None
 
-    data, folds = [rows(table) for table in tables], [table.splits for table in tables]
+    data, folds = [rows(study) for study in studies], [study.splits for study in studies]
     arrays = {"data": data if data[1:] else data[0], "key": root, "folds": folds if folds[1:] else folds[0]}
     identity = {name: fingerprint(value) for name, value in arrays.items()}
-    identity |= describe({"solver settings": settings, **counts}) | code_digest(solvers, tables[0].sample)
+    identity |= describe({"solver settings": settings, **counts}) | code_digest(solvers, studies[0].sample)
     revision = max(solver.revision for solver in solvers)
     then = {**arrays, "solver settings": solvers, **counts}
     return Checkpoint(

@@ -95,7 +95,7 @@ class Pruning(Solver):
         batch_size: int | None = 64,
         **settings: Any,
     ) -> None:
-        fields = {field.name: field.default for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        fields = {field.name: field.default for field in dataclasses.fields(self)}
         if unknown := sorted(set(settings) - set(fields)):
             raise TypeError(f"Pruning has no setting {unknown[0]!r}")
         vars(self).update(fields, loss=loss, make_params=init, optimizer=optimizer, budget=budget)

@@ -232,7 +232,7 @@ def test_a_bad_gradient_that_the_optimiser_handles_does_no_harm(prune, guard, ba
         return (optax.apply_updates(carry[0], updates), state), None
 
     start = goal + START / 3
-    (params, state), _ = jax.lax.scan(step, (start, optimizer.init(start)), np.arange(300) % 59 == 3)
+    (params, state), _ = jax.lax.scan(step, (start, optimizer.init(start)), np.arange(300) % 59 == 0)
     np.testing.assert_allclose(params, goal * (np.abs(goal) > 1), atol=0.2)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
 
