@@ -4,6 +4,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from jaxsparse.core import programs
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
@@ -19,7 +21,7 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def any_speed(monkeypatch):
     """Whether a program is compiled then follows from its calls alone, and not from the machine's speed."""
-    monkeypatch.setattr("jaxsparse.core.programs._BUILD_SECONDS", float("inf"))
+    monkeypatch.setattr(programs, "_BUILD_SECONDS", float("inf"))
 
 
 @pytest.fixture
@@ -31,6 +33,8 @@ def x64():
 @pytest.fixture
 def compilations():
     """A list that grows by one with each computation that JAX lowers."""
+    # Calls in earlier tests would count towards an optimised build.
+    programs.forget()
     seen = []
 
     def listen(event, duration, **details):

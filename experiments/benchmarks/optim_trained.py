@@ -80,16 +80,16 @@ class Digits:
         print(f"{title:34}" + "".join(f"{e.mean():8.1f} ± {e.std(ddof=1):3.1f}" for e in errors), flush=True)
 
 
-def under_mask(masks: Params) -> optax.GradientTransformation:
+def under_mask(masks: Params, adam: Any = ADAM) -> optax.GradientTransformation:
     """Adam, with these weights cut at once."""
 
     def update(grads: Params, state: Any, params: Params) -> Any:
-        moves, state = ADAM.update(grads, state)
+        moves, state = adam.update(grads, state)
         return moves | {
             name: jnp.where(mask, moves[name], -params[name]) for name, mask in masks.items()
         }, state
 
-    return optax.GradientTransformation(ADAM.init, update)
+    return optax.GradientTransformation(adam.init, update)
 
 
 def cut_by_magnitude(params: Params, sparsity: float | None) -> optax.GradientTransformation:
@@ -115,18 +115,20 @@ def short_runs(digits: Digits) -> None:
         )
 
 
-def six_units(digits: Digits) -> None:
-    def cut_by_scale(params: Params, steps: Array) -> Any:
-        return under_mask({"w0": jnp.abs(params["scale"]) >= jnp.sort(jnp.abs(params["scale"]))[-6]})
+def six_units(digits: Digits, rate: float) -> None:
+    adam = optax.adam(rate)
 
-    print("6 of 32 units before a batch norm: error in percent after 1,000 steps")
-    digits.report("the first six", lambda *_: under_mask({"w0": jnp.arange(32) < 6}), (1000,))
+    def cut_by_scale(params: Params, steps: Array) -> Any:
+        return under_mask({"w0": jnp.abs(params["scale"]) >= jnp.sort(jnp.abs(params["scale"]))[-6]}, adam)
+
+    print(f"6 of 32 units before a batch norm: error in percent after 1,000 steps at {rate}")
+    digits.report("the first six", lambda *_: under_mask({"w0": jnp.arange(32) < 6}, adam), (1000,))
     digits.report("by scale", cut_by_scale, (1000,))
     alone = {"budget": 6 * 64, "pattern": js.optim.Units(), "where": lambda path, _: path[0].key == "w0"}
     tied = {"budget": 6, "pattern": NORMALISED}
-    digits.report("dilute, Units", lambda _, steps: js.optim.dilute(ADAM, steps=steps, **alone), (1000,))
-    digits.report("dilute, TiedUnits", lambda _, steps: js.optim.dilute(ADAM, steps=steps, **tied), (1000,))
-    digits.report("develop, Units", lambda _, steps: js.optim.develop(ADAM, steps=steps, **alone), (1000,))
+    digits.report("dilute, Units", lambda _, steps: js.optim.dilute(adam, steps=steps, **alone), (1000,))
+    digits.report("dilute, TiedUnits", lambda _, steps: js.optim.dilute(adam, steps=steps, **tied), (1000,))
+    digits.report("develop, Units", lambda _, steps: js.optim.develop(adam, steps=steps, **alone), (1000,))
 
 
 def savings(digits: Digits) -> None:
@@ -158,7 +160,9 @@ def main() -> None:
     validation = parser.parse_args().validation
     digits = Digits(mlp, (64, 128, 128, 10), validation)
     short_runs(digits)
-    six_units(Digits(with_batch_norm, (64, 32, 10), validation))
+    normalised = Digits(with_batch_norm, (64, 32, 10), validation)
+    for rate in (1e-3, 1e-2):
+        six_units(normalised, rate)
     savings(digits)
 
 

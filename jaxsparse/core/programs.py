@@ -231,7 +231,8 @@ def _device_of(leaves: list[Any]) -> Any:
         return None
     placed = [leaf.sharding for leaf in leaves if isinstance(leaf, jax.Array) and leaf.committed]
     if placed:
-        alike = len(set(placed)) == 1 and isinstance(placed[0], jax.sharding.SingleDeviceSharding)
+        on_mesh = isinstance(placed[0], jax.sharding.NamedSharding)
+        alike = len(set(placed)) == len(placed[0].device_set) == 1 and not on_mesh
         return next(iter(placed[0].device_set)) if alike else None
     return xla.default_device()
 

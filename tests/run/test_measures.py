@@ -61,7 +61,9 @@ def test_arguments_of_the_data_function_are_swept(tmp_path):
         ("budget=1", 0.1, 1),
         ("budget=2", 0.1, 1),
     ]
-    assert js.sweep(solver, noisy_line, key, over=over, **options).table().equals(runs.table())
+    pd.testing.assert_frame_equal(
+        js.sweep(solver, noisy_line, key, over=over, **options).table(), runs.table()
+    )
     with pytest.raises(ValueError, match="other data"):
         js.sweep(solver, noisy_line, key, over=over | {"noise": [0.1, 2.0]}, **options)
 

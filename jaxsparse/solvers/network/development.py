@@ -30,8 +30,8 @@ from jaxsparse.solvers.network.table_objective import BLOCK, TableObjective
 _TRACED_CAPACITY, _MOST_LINKS = 64, 4096
 # Up to this `work`, optimising the code takes longer than it saves on one fit.
 _BRIEF_WORK = 1e8
-# Up to this many multiplications in an iteration, converging takes about a second at most.
-_BRIEF_CONVERGENCE = 1e7
+# Up to this many multiplications in an iteration, converging takes a few seconds at most.
+_BRIEF_CONVERGENCE = 5e7
 _STEADY_ROWS_A_LINK = 4
 # On a noisy table, the hidden units get this many times the ridge that the evidence asks for.
 _CAUTION = 3.0
