@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +13,8 @@ from jaxsparse.core import xla
 from jaxsparse.core.pytree import pytree, static
 from jaxsparse.core.selection import top_masks
 from jaxsparse.core.status import Status
-from jaxsparse.optim.patterns import NOfM, group_means, spread
+from jaxsparse.optim.patterns import NOfM, group_means, sharded_alike, spread
+from jaxsparse.optim.redundancy import harms_of_removal
 from jaxsparse.optim.ties import Shape, Ties
 
 
@@ -65,6 +67,25 @@ class LeafBudgets:
     def scores(self, values: Sequence[Array]) -> list[Array]:
         """From a value for each weight, one for each gate: their mean, or for tied units their sum."""
         return self.ties.totals(values) if self.ties else list(map(group_means, values, self.groups))
+
+    def worth(
+        self, scores: Sequence[Array], present: Sequence[Array], weights: Sequence[Array]
+    ) -> list[Array]:
+        """The scores of the gates that are `present`, and 0 for others. A whole unit's allows for twins."""
+        if self.whole_units:
+            own = [((leaf, int(np.argmax(score.shape))),) for leaf, score in enumerate(scores)]
+            scores = [
+                sharded_alike(
+                    partial(harms_of_removal, axes=[axis for _, axis in layer]),
+                    score,
+                    kept,
+                    *(weights[leaf] for leaf, _ in layer),
+                )
+                for score, kept, layer in zip(
+                    scores, present, self.ties.layers if self.ties else own, strict=True
+                )
+            ]
+        return [jnp.where(kept, score + 1e-37, 0) for kept, score in zip(present, scores, strict=True)]
 
     def keep(self, scores: Sequence[Array], count: Array) -> list[Array]:
         """Masks over the gates with the highest scores, which hold `count` weights or as many as fit."""

@@ -175,9 +175,10 @@ def _rewire(
             jnp.where(prune, _saliency(w, v, budgets.whole_units), jnp.nan_to_num(jnp.abs(g), posinf=0))
             for w, v, g in zip(weights, squares, grads, strict=True)
         ]
+        scores = budgets.scores(scores)
         ranked = [
-            jnp.where(prune, jnp.where(kept, score + 1e-37, 0), jnp.where(kept, jnp.inf, score))
-            for kept, score in zip(gates, budgets.scores(scores), strict=True)
+            jnp.where(prune, worth, jnp.where(kept, jnp.inf, score))
+            for kept, score, worth in zip(gates, scores, budgets.worth(scores, gates, weights), strict=True)
         ]
         thick = _times(budgets, _THICK, least=np.array(budgets.costs))
         return budgets.keep(ranked, jnp.where(prune, budgets.budget, thick))
@@ -203,6 +204,9 @@ def _first_masks(budgets: LeafBudgets, weights: list[Array], key: Array) -> list
     sizes = budgets.scores([jnp.abs(weight) for weight in weights])
     noise = [jax.random.gumbel(jax.random.fold_in(key, i), size.shape) for i, size in enumerate(sizes)]
     scores = [(size + 1e-20) * jnp.exp(_SHUFFLE * n) for size, n in zip(sizes, noise, strict=True)]
+    if budgets.whole_units:
+        every = [jnp.ones_like(score, bool) for score in scores]
+        scores = list(map(jnp.sqrt, budgets.worth(list(map(jnp.square, scores)), every, weights)))
     if budgets.runs:
         return budgets.keep(scores, budgets.budget)
     count = _times(budgets, _THIN)

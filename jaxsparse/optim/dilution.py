@@ -127,7 +127,8 @@ def dilute(
             leaves.place(weights, leaves.trained_tree()),
             **extra_args,
         )
-        pace = jnp.float32(config.steps), jnp.float32(boldness)
+        # A pruned unit never returns. Its weights stay, and say which units have taken over its work.
+        pace = jnp.float32(config.steps), jnp.float32(0 if budgets.whole_units else boldness)
         taken = [
             jnp.where(moving, pulled(move, w, s, *pace), move)
             for move, w, s in zip(leaves.pick(moves), weights, gates, strict=True)

@@ -59,8 +59,7 @@ def move_gates(
         )
         if budgets.whole_units:
             # The gradient of a unit that is gone says nothing of its worth.
-            present = budgets.by_gate([s > 0 for s in gated.gates])
-            scores = [jnp.where(own, score + 1e-37, 0) for own, score in zip(present, scores, strict=True)]
+            scores = budgets.worth(scores, budgets.by_gate([s > 0 for s in gated.gates]), weights)
         wanted = budgets.keep(scores, _count(budgets, jnp.float32(step) / length, last))
         reach = jnp.where(last, 1, rate * period)
         gates = [

@@ -80,7 +80,7 @@ class NOfM:
             ahead = sum(jnp.int32(jnp.where(i < place, other >= runs, other > runs)) for i, other in others)
             return jnp.reshape(ahead < self.n, scores.shape)
 
-        return _sharded_alike(choose, scores)
+        return sharded_alike(choose, scores)
 
 
 Pattern = Blocks | Units | NOfM | TiedUnits
@@ -92,13 +92,14 @@ def _axis_of(leaf: Shape, axis: int) -> int:
     return axis % len(leaf)
 
 
-def _sharded_alike(function: Callable[[Array], Array], leaf: Array) -> Array:
+def sharded_alike(function: Callable[..., Array], leaf: Array, *others: Array) -> Array:
     """Explicit sharding refuses to split or join an axis, unless it is told how the result is sharded."""
-    sharding = jax.typeof(leaf).sharding
-    if not any(sharding.spec):
-        return function(leaf)
-    with jax.sharding.use_abstract_mesh(sharding.mesh):
-        result: Array = jax.sharding.auto_axes(function, out_sharding=sharding)(leaf)
+    shardings = [jax.typeof(each).sharding for each in (leaf, *others)]
+    mesh = next((sharding.mesh for sharding in shardings if any(sharding.spec)), None)
+    if mesh is None:
+        return function(leaf, *others)
+    with jax.sharding.use_abstract_mesh(mesh):
+        result: Array = jax.sharding.auto_axes(function, out_sharding=shardings[0].spec)(leaf, *others)
     return result
 
 
@@ -116,7 +117,5 @@ def spread(groups: Array, shape: Shape) -> Array:
     """Give each weight its group's value. The result broadcasts to `shape`."""
     for axis, size in enumerate(shape):
         if 1 < groups.shape[axis] < size:
-            groups = _sharded_alike(
-                partial(jnp.repeat, repeats=size // groups.shape[axis], axis=axis), groups
-            )
+            groups = sharded_alike(partial(jnp.repeat, repeats=size // groups.shape[axis], axis=axis), groups)
     return groups

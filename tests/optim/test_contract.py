@@ -249,6 +249,7 @@ for prune, kind, options in (
     *((prune, AxisType.Explicit, options) for prune in (dilute, develop) for options in (plain, runs)),
     (dilute, AxisType.Explicit, {"budget": 24, "pattern": js.optim.Blocks((2, 2))}),
     (dilute, AxisType.Explicit, {"budget": 24, "pattern": js.optim.Units()}),
+    (develop, AxisType.Explicit, {"budget": 24, "pattern": js.optim.Units(0)}),
 ):
     mesh = jax.make_mesh((2,), ("rows",), (kind,))
     rows = NamedSharding(mesh, PartitionSpec("rows"))

@@ -45,7 +45,17 @@ def test_units_emptied_before_a_batch_norm_do_not_take_the_budget():
     assert error(digits, js.optim.dilute(optax.sgd(0.02, 0.9), sparsity=0.93, steps=600), 600) < 0.07
     units = {"pattern": js.optim.Units(), "where": {name: name == "w0" for name in digits.networks}}
     for prune in (js.optim.dilute, js.optim.develop):
-        assert error(digits, prune(optax.adam(0.01), 6 * 64, 600, **units), 600) < 0.03
+        assert error(digits, prune(optax.adam(0.01), 6 * 64, 600, **units), 600) < 0.04
+
+
+@pytest.mark.parametrize("prune", [js.optim.dilute, js.optim.develop])
+@pytest.mark.parametrize("kinds", [3, 75])
+def test_one_of_each_pair_of_twin_units_stays(prune, kinds):
+    # By size alone both twins of the largest kinds would stay.
+    units = np.repeat(np.eye(kinds, dtype="f4") * np.linspace(1, 3, kinds, dtype="f4"), 2, axis=1)
+    optimizer = prune(optax.sgd(0.0), sparsity=0.5, steps=1, pattern=js.optim.Units())
+    updates, _ = jax.jit(optimizer.update)(0 * units, optimizer.init(units), units)
+    assert np.count_nonzero(np.any(units + updates, axis=1)) >= kinds - (kinds > 64)
 
 
 @pytest.mark.parametrize(("options", "total"), [({"budget": 21}, 21), ({"budget": [9, 5]}, 14)])

@@ -121,6 +121,9 @@ def test_rows_of_weight_zero_have_no_effect(case):
 
 def test_float32_gives_the_model_of_float64(case):
     solver, _ = case
+    if isinstance(solver, js.Development):
+        # By default only float64 fits on after the course, and this course is cut short.
+        solver = dataclasses.replace(solver, converge=False)
     X, y = table(np.float32)
     run = js.fit(solver, (X, y), KEY)
     assert js.Status.usable(run.status)
