@@ -188,7 +188,7 @@ def _rewire(
 
 def _saliency(weight: Array, squares: Array, whole_units: bool) -> Array:
     # The floor lets size decide where there is no gradient.
-    return jnp.sqrt(squares) * (1 if whole_units else jnp.square(weight)) + 1e-12 * jnp.square(weight)
+    return jnp.sqrt(squares) * jnp.abs(weight) ** (1 if whole_units else 2) + 1e-12 * jnp.square(weight)
 
 
 def _times(budgets: LeafBudgets, factor: float, least: Any = 0) -> Array:
