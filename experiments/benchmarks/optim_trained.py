@@ -21,6 +21,8 @@ import jaxsparse as js
 Params = dict[str, Array]
 Forward = Callable[[Params, Array], Array]
 SEEDS, BATCH, HELD_OUT = 10, 64, 400
+# Which units are best depends on the rows, by more than the methods differ.
+SPLITS = 8
 ADAM = optax.adam(1e-3)
 HIDDEN = js.optim.TiedUnits({"w0": 1, "b0": 0, "w1": 0}, {"w1": 1, "b1": 0, "w2": 0})
 NORMALISED = js.optim.TiedUnits({"w0": 1, "b0": 0, "scale": 0, "w1": 0})
@@ -41,10 +43,10 @@ class Digits:
     """A network for each seed, trained densely. Errors are on the test rows, or on validation rows."""
 
     def __init__(
-        self, forward: Forward, widths: tuple[int, ...], validation: bool, seeds: int = SEEDS
+        self, forward: Forward, widths: tuple[int, ...], validation: bool, seeds: int = SEEDS, split: int = 0
     ) -> None:
         X, y = load_digits(return_X_y=True)
-        rows = np.random.default_rng(0).permutation(len(X))[HELD_OUT * validation :]
+        rows = np.random.default_rng(split).permutation(len(X))[HELD_OUT * validation :]
         self.X, self.y, self.forward = jnp.asarray(X[rows] / 16), jnp.asarray(y[rows]), forward
 
         def trained(key: Array) -> Params:
@@ -54,7 +56,7 @@ class Digits:
                 params[f"b{i}"] = jnp.zeros(shape[1])
             return self.train(ADAM, params, 2000, key)[0]
 
-        self.networks = jax.lax.map(trained, jax.random.split(jax.random.key(0), seeds))
+        self.networks = jax.lax.map(trained, jax.random.split(jax.random.key(split), seeds))
 
     def train(self, optimizer: Any, params: Params, steps: Any, key: Array) -> tuple[Params, Any]:
         def loss(params: Params, rows: Array) -> Array:
@@ -68,15 +70,19 @@ class Digits:
 
         return jax.lax.fori_loop(0, steps, step, (params, optimizer.init(params)))
 
-    def report(self, title: str, make: Callable[[Params, Array], Any], lengths: tuple[int, ...]) -> None:
-        """`make(params, steps)` gives the optimiser."""
+    def errors(self, make: Callable[[Params, Array], Any], lengths: tuple[int, ...]) -> Array:
+        """(lengths, seeds), in percent. `make(params, steps)` gives the optimiser."""
 
         def error(params: Params, steps: Array, key: Array) -> Array:
             params, _ = self.train(make(params, steps), params, steps, key)
             return 100 * (self.forward(params, self.X[:HELD_OUT]).argmax(1) != self.y[:HELD_OUT]).mean()
 
         each = jax.jit(lambda steps, *stacks: jax.lax.map(lambda one: error(one[0], steps, one[1]), stacks))
-        errors = [each(steps, self.networks, jax.random.split(jax.random.key(1), SEEDS)) for steps in lengths]
+        keys = jax.random.split(jax.random.key(1), SEEDS)
+        return jnp.stack([each(steps, self.networks, keys) for steps in lengths])
+
+    def report(self, title: str, make: Callable[[Params, Array], Any], lengths: tuple[int, ...]) -> None:
+        errors = self.errors(make, lengths)
         print(f"{title:34}" + "".join(f"{e.mean():8.1f} ± {e.std(ddof=1):3.1f}" for e in errors), flush=True)
 
 
@@ -115,20 +121,26 @@ def short_runs(digits: Digits) -> None:
         )
 
 
-def six_units(digits: Digits, rate: float) -> None:
+def six_units(splits: list[Digits], rate: float) -> None:
     adam = optax.adam(rate)
 
     def cut_by_scale(params: Params, steps: Array) -> Any:
         return under_mask({"w0": jnp.abs(params["scale"]) >= jnp.sort(jnp.abs(params["scale"]))[-6]}, adam)
 
-    print(f"6 of 32 units before a batch norm: error in percent after 1,000 steps at {rate}")
-    digits.report("the first six", lambda *_: under_mask({"w0": jnp.arange(32) < 6}, adam), (1000,))
-    digits.report("by scale", cut_by_scale, (1000,))
     alone = {"budget": 6 * 64, "pattern": js.optim.Units(), "where": lambda path, _: path[0].key == "w0"}
-    tied = {"budget": 6, "pattern": NORMALISED}
-    digits.report("dilute, Units", lambda _, steps: js.optim.dilute(adam, steps=steps, **alone), (1000,))
-    digits.report("dilute, TiedUnits", lambda _, steps: js.optim.dilute(adam, steps=steps, **tied), (1000,))
-    digits.report("develop, Units", lambda _, steps: js.optim.develop(adam, steps=steps, **alone), (1000,))
+    methods = {
+        "by scale": cut_by_scale,
+        "dilute, Units": lambda _, steps: js.optim.dilute(adam, steps=steps, **alone),
+        "dilute, TiedUnits": lambda _, steps: js.optim.dilute(adam, 6, steps, pattern=NORMALISED),
+        "develop, Units": lambda _, steps: js.optim.develop(adam, steps=steps, **alone),
+    }
+    print(f"6 of 32 units before a batch norm: error in percent after 1,000 steps at {rate}; less by scale")
+    errors = np.array([[one.errors(make, (1000,)).mean() for one in splits] for make in methods.values()])
+    for title, own, excess in zip(methods, errors, errors - errors[0], strict=True):
+        print(
+            f"{title:34}{own.mean():8.2f}{excess.mean():8.2f} ± {excess.std(ddof=1) / SPLITS**0.5:.2f}",
+            flush=True,
+        )
 
 
 def savings(digits: Digits) -> None:
@@ -160,7 +172,7 @@ def main() -> None:
     validation = parser.parse_args().validation
     digits = Digits(mlp, (64, 128, 128, 10), validation)
     short_runs(digits)
-    normalised = Digits(with_batch_norm, (64, 32, 10), validation)
+    normalised = [Digits(with_batch_norm, (64, 32, 10), validation, split=split) for split in range(SPLITS)]
     for rate in (1e-3, 1e-2):
         six_units(normalised, rate)
     savings(digits)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,16 +15,18 @@ from jaxsparse.cli.files import check_outputs
 from jaxsparse.cli.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from jaxsparse.estimators.recordings import Recordings
+    from jaxsparse.estimators.dynamic.recordings import Recordings
     from jaxsparse.io.tables import Table
 
 Residuals = Annotated[
     Path | None, Option(metavar="PNG", help="Draw the residuals' correlations in this file.")
 ]
 
+Names = tuple[list[str], list[str]]
+
 _PARTS = 5
 _LAGS = (
-    "N for 1 to N, or as in 0:4 or 1,3. Repeat it to give each channel its own. By default, validation picks."
+    "N for 1 to N, or as in 0:4 or 1,3. Repeat it to give each channel its own. By default they are chosen."
 )
 
 
@@ -37,7 +39,7 @@ def identify(
     ] = None,
     outputs: Annotated[list[str] | None, Option("--output", metavar="COLS", help="As in y or y1,y2.")] = None,
     budget: Annotated[
-        str, Option(metavar="K", help="Links to keep. Validation picks from 10:40 or auto.")
+        str, Option(metavar="K", help="Links to keep. It is chosen from 10:40 or auto.")
     ] = "auto",
     input_lags: Annotated[list[str] | None, Option(metavar="LAGS", help=_LAGS)] = None,
     output_lags: Annotated[
@@ -52,6 +54,8 @@ def identify(
     ] = None,
     effort: Annotated[float, Option(metavar="X", help="Scales the training time.")] = 1.0,
     test: Annotated[list[str] | None, Option(metavar="DATA", help="Score on this recording.")] = None,
+    time: options.SampleTimes = None,
+    no_time: options.NoTime = False,
     out: options.ModelOut = None,
     plot: options.Plot = None,
     residuals: Residuals = None,
@@ -78,40 +82,49 @@ def identify(
     )
     check_outputs([out, plot, residuals], [*data, *(test or ())])
     from jaxsparse.cli import dynamics
+    from jaxsparse.estimators.dynamic.timing import shared_sample_time
     from jaxsparse.run.progress import progress_bar
 
-    asked = [name for option in (*(inputs or ()), *outputs) for name in option.split(",")]
+    asked = [name for option in (*(inputs or ()), *outputs) for name in option.split(",")] + [time] * (
+        time is not None
+    )
     tables = [read(path, asked) for path in data]
     names = _channels(tables[0], inputs, outputs)
-    train = _recordings(tables, names, tables[0])
-    tested = _recordings([read(path, asked) for path in test], names, tables[0]) if test else None
+    train = _recordings(tables, names, tables[0], time, no_time)
+    tested = (
+        _recordings([read(path, asked) for path in test], names, tables[0], time, no_time) if test else None
+    )
+    shared_sample_time([train.sample_time, tested.sample_time if tested else None])
     if not inputs:
         note("No --input is given, so this is a plain time series.")
-    if gaps := int((~train.measured).sum()) - len(train.joins):
-        note(f"Rows with a missing value: {gaps:,}. Each gap splits its recording.")
+    used = _note_missing(train)
 
     with progress_bar("Fit" if test else "Fit 1 of 2") as progress:
         fitted = estimator.fit(*_frames(train, names), progress=progress, file_columns=tables[0].names)
+    if fitted.feedback_:
+        note(
+            f"These inputs follow from the outputs, as under a controller: {', '.join(map(repr, fitted.feedback_))}."
+        )
     if out is not None:
         js.save(fitted, out)
         note(f"Saved the model as {out}.")
-    judged, scored = (fitted, tested) if tested else _without_the_end(fitted, train)
-    assert judged.arx_ is not None
+    judged, first = (fitted, 0) if tested else _without_the_end(fitted, train, names)
+    scored = (tested or train).since(first - judged.max_lag_)
     simulated = dynamics.free_run(judged.model_, scored, "the model")
     shown = scored.without_starts(judged.max_lag_)
-    ours = dynamics.scores(shown.y, simulated)
-    linear = dynamics.scores(shown.y, dynamics.free_run(judged.arx_, scored, "the linear ARX model"))
+    ours, linear = dynamics.scores(shown.y, simulated), dynamics.yardstick(judged, tested or train, first)
     dynamics.draw(plot, residuals, shown, simulated, names)
+    tests = dynamics.residual_tests(judged.model_, scored, names)
 
     facts = _facts(fitted, dynamics.kept_lags(fitted.model_, names[1], names[0]))
-    counts = {"rows": int(train.measured.sum()), "scored_rows": int(shown.measured.sum())}
+    counts = {"rows": used, "scored_rows": int(shown.observed.any(1).sum())}
     if as_json:
         score = {
             "score": (ours["rmse"] ** 2).mean() ** 0.5,
             "metric": "rmse",
             "scored_on": "test" if test else "end",
         }
-        print_json({**facts, **counts, **score, **ours, "arx": linear})
+        print_json({**facts, **counts, **score, **ours, "arx": linear, "residual_tests": tests})
         return
     _print_model(facts)
     say(dynamics.lags_line(facts["lags"]))
@@ -119,6 +132,8 @@ def identify(
     say(f"Free run on {counts['scored_rows']:,} samples {where}:")
     for line in dynamics.score_lines(names[1], ours, linear):
         say(f"  {line}")
+    for line in dynamics.test_lines(tests):
+        say(line)
 
 
 def _lags(given: list[str] | None, option: str) -> Any:
@@ -132,7 +147,7 @@ def _lags(given: list[str] | None, option: str) -> Any:
     return each[0] if len(each) == 1 else each
 
 
-def _channels(table: Table, inputs: list[str] | None, outputs: list[str]) -> tuple[list[str], list[str]]:
+def _channels(table: Table, inputs: list[str] | None, outputs: list[str]) -> Names:
     from jaxsparse.cli.problem import find_columns
 
     names = find_columns(table, inputs), find_columns(table, outputs)
@@ -142,8 +157,11 @@ def _channels(table: Table, inputs: list[str] | None, outputs: list[str]) -> tup
     return names
 
 
-def _recordings(tables: Sequence[Table], names: tuple[list[str], list[str]], first: Table) -> Recordings:
-    from jaxsparse.estimators.recordings import Recordings
+def _recordings(
+    tables: Sequence[Table], names: Names, first: Table, time: str | None, no_time: bool
+) -> Recordings:
+    from jaxsparse.cli.logs import read_clock, without_spikes
+    from jaxsparse.estimators.dynamic.recordings import Recordings
     from jaxsparse.io.tables.matching import named_like
 
     tables = [
@@ -151,30 +169,54 @@ def _recordings(tables: Sequence[Table], names: tuple[list[str], list[str]], fir
         for table in tables
     ]
     u, y = ([table.numbers([table.find(name) for name in own]) for table in tables] for own in names)
-    return Recordings.read(u, y)
+    clocks = [
+        read_clock(table, [table.find(name) for own in names for name in own], time, no_time)
+        for table in tables
+    ]
+    return without_spikes(Recordings.read(u, y, clocks), tables, names[1])
 
 
-def _frames(data: Recordings, names: tuple[list[str], list[str]]) -> tuple[Any, Any]:
+def _note_missing(data: Recordings) -> int:
+    """It gives the number of rows that are used."""
+    import numpy as np
+
+    rows = np.concatenate(data.places)
+    is_driven, observed = ~np.isnan(data.u[rows]).any(1), data.observed[rows]
+    if count := np.sum(~is_driven):
+        note(f"Rows with a missing value: {count:,}. Each gap in an input splits its recording.")
+    if count := np.sum(is_driven & ~observed.all(1)):
+        note(f"Rows with a missing output: {count:,}. The free run goes on through them.")
+    return int(np.sum(is_driven & observed.any(1)))
+
+
+def _frames(data: Recordings, names: Names, end: int | None = None) -> tuple[Any, Any]:
+    """A frame for each run of samples before `end`."""
     import pandas as pd
 
+    def framed(signal: Any, part: slice, columns: list[str]) -> Any:
+        frame = pd.DataFrame(signal[:end][part], columns=columns)
+        return frame.set_axis((frame.index * data.sample_time).rename("time")) if data.sample_time else frame
+
+    parts = [part for part in data.logged() if end is None or part.start < end]
     # One output is a series, so that the saved model gives (T,) as one fitted to a plain array does.
-    return pd.DataFrame(data.u, columns=names[0]), pd.DataFrame(data.y, columns=names[1]).squeeze("columns")
+    return [framed(data.u, part, names[0]) for part in parts], [
+        framed(data.y, part, names[1]).squeeze("columns") for part in parts
+    ]
 
 
-def _without_the_end(fitted: Any, data: Recordings) -> tuple[Any, Recordings]:
-    """The whole fit again, with its choice of lags and budget, without the last fifth; and that fifth."""
+def _without_the_end(fitted: Any, data: Recordings, names: Names) -> tuple[Any, int]:
+    """The whole fit again, with its choice of lags and budget, without the last fifth; and where that starts."""
     from sklearn.base import clone
 
     from jaxsparse.run.folds import blocks
     from jaxsparse.run.progress import progress_bar
 
-    rows = data.rows(fitted.max_lag_)
-    first = rows[blocks(len(rows), _PARTS).argmax()]
-    with progress_bar("Fit 2 of 2") as progress:
-        y = data.y[:, 0] if data.y.shape[1] == 1 else data.y
-        second = clone(fitted).fit(data.u[:first], y[:first], progress=progress, pad_to=len(y))
-    start = max(first - second.max_lag_, 0)
-    return second, dataclasses.replace(data, u=data.u[start:], y=data.y[start:], joins=data.joins[:0])
+    rows = data.bridged().rows(fitted.max_lag_)
+    rows = rows[data.observed[rows].any(1)]
+    first = int(rows[blocks(len(rows), _PARTS).argmax()])
+    # The first fit has said what there is to say of the data, and the score judges this one.
+    with progress_bar("Fit 2 of 2") as progress, warnings.catch_warnings(action="ignore"):
+        return clone(fitted).fit(*_frames(data, names, first), progress=progress, pad_to=len(data.y)), first
 
 
 def _facts(fitted: Any, lags: dict[str, tuple[int, ...]]) -> dict[str, Any]:
@@ -185,6 +227,9 @@ def _facts(fitted: Any, lags: dict[str, tuple[int, ...]]) -> dict[str, Any]:
         "inputs": [name for name in fitted.input_names_ if lags[name]],
         "outputs": fitted.output_names_,
         "max_lag": fitted.max_lag_,
+        "sample_time": fitted.sample_time_,
+        "feedback": fitted.feedback_,
+        "verdict": fitted.verdict_,
         "lags": lags,
         "terms": fitted.terms_,
         "linear_terms": fitted.linear_terms_,

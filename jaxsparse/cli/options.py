@@ -79,6 +79,11 @@ Balanced = Annotated[bool, Option("--balanced", help="Give each class the same w
 Group = Annotated[
     str | None, Option("--group", metavar="COL", help="Rows that share this column's value stay in one fold.")
 ]
+SampleTimes = Annotated[
+    str | None,
+    Option("--time", metavar="COL", help="The samples' times. By default such a column is looked for."),
+]
+NoTime = Annotated[bool, Option("--no-time", help="Take the rows as they stand, at an even rate.")]
 Time = Annotated[
     str | None, Option("--time", metavar="COL", help="Each fold is scored on rows later than it trains on.")
 ]

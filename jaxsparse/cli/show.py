@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 import jaxsparse
 from jaxsparse.cli.files import check_outputs, load_model
@@ -16,9 +19,16 @@ if TYPE_CHECKING:
 _FAR = 100
 
 
-def show(model: ModelFile, plot: Plot = None) -> None:
+def show(
+    model: ModelFile,
+    plot: Plot = None,
+    bode: Annotated[
+        Path | None, Option(metavar="PNG", help="Draw a dynamic model's frequency response.")
+    ] = None,
+    step: Annotated[Path | None, Option(metavar="PNG", help="Draw a dynamic model's step response.")] = None,
+) -> None:
     """Print a saved model: as equations, or as a table of links if it has hidden units."""
-    check_outputs([plot], [model])
+    check_outputs([plot, bode, step], [model])
     from jaxsparse.export.describe import headline
     from jaxsparse.export.graph import graph_of
 
@@ -26,10 +36,18 @@ def show(model: ModelFile, plot: Plot = None) -> None:
     graph = graph_of(fitted)
     if plot is not None:
         jaxsparse.plots.save(jaxsparse.plots.network(fitted), plot)
+    if bode is not None:
+        jaxsparse.plots.save(jaxsparse.plots.bode(fitted), bode)
+    if step is not None:
+        jaxsparse.plots.save(jaxsparse.plots.step_response(fitted), step)
     say(f"{headline(graph)}.")
     _print_meaning(graph)
     (_print_links if graph.units else _print_equations)(graph)
     _print_fills(graph)
+    if graph.kind == "narx":
+        from jaxsparse.cli.behaviour import print_behaviour
+
+        print_behaviour(fitted, graph)
 
 
 def _print_meaning(graph: ExportGraph) -> None:

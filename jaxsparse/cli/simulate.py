@@ -27,11 +27,13 @@ def simulate(
     initial: Annotated[
         list[float] | None, Option(metavar="Y", help="Start from this value; repeat it for each output.")
     ] = None,
+    time: options.SampleTimes = None,
+    no_time: options.NoTime = False,
 ) -> None:
     """Run a dynamic model free on a recording's inputs, and write its outputs as CSV.
 
     The first measured outputs start the run. Where DATA has more of them, the run is scored. After a gap in
-    an input it starts again.
+    an input, or an outage, it starts again. The result has the rows of DATA, in their order.
     """
     check_outputs([out, plot, residuals], [model, data])
     fitted = load_model(model)
@@ -40,34 +42,46 @@ def simulate(
     import numpy as np
 
     from jaxsparse.cli import dynamics
-    from jaxsparse.estimators.recordings import Recordings
+    from jaxsparse.cli.logs import read_clock, without_spikes
+    from jaxsparse.estimators.dynamic.recordings import Recordings
     from jaxsparse.models.lags import channel_names
 
-    narx, arx = getattr(fitted, "model_", fitted), getattr(fitted, "arx_", None)
+    narx = getattr(fitted, "model_", fitted)
     inputs = list(getattr(fitted, "input_names_", channel_names("u", len(narx.lags.inputs))))
     outputs = list(getattr(fitted, "output_names_", channel_names("y", len(narx.lags.outputs))))
     table = _named(
-        read(data, inputs + outputs), inputs, outputs, getattr(fitted, "file_columns_", None) or []
+        read(data, inputs + outputs + [time] * (time is not None)),
+        inputs,
+        outputs,
+        getattr(fitted, "file_columns_", None) or [],
     )
     u, y = _columns(table, inputs, narx.used_inputs), _columns(table, outputs, [False] * len(outputs))
+    clock = read_clock(table, [name for name in map(table.match, inputs + outputs) if name], time, no_time)
+    if hasattr(fitted, "check_sample_time"):
+        fitted.check_sample_time(clock and clock.sample_time)
     # An input that the model does not read may be absent, or have gaps.
-    started = Recordings.read(np.where(narx.used_inputs, u, np.nan_to_num(u)), _starts(narx, y, initial))
+    logged = without_spikes(
+        Recordings.read(np.where(narx.used_inputs, u, np.nan_to_num(u)), y, [clock]), [table], outputs
+    )
+    bridged = logged.bridged().y
+    started = dataclasses.replace(logged, y=_starts(narx, bridged, initial))
     simulated = started.predicted(narx, None)
-    if initial is None and any(np.isnan(y[part][: narx.max_lag]).any() for part in started.stretches()):
+    if initial is None and any(
+        np.isnan(bridged[part][: narx.max_lag]).any() for part in started.bridged().stretches()
+    ):
         note("Outputs to start from are missing, so their means in training stand in; --initial sets others.")
 
-    rows = started.rows(narx.max_lag)
-    compared = dataclasses.replace(started, y=np.full_like(y, np.nan))
-    compared.y[rows] = y[rows]
+    compared = dataclasses.replace(
+        logged, y=np.where(np.isnan(started.without_starts(narx.max_lag).y), np.nan, logged.y)
+    )
     dynamics.draw(plot, residuals, compared, simulated, (inputs, outputs))
     note(dynamics.lags_line(dynamics.kept_lags(narx, outputs, inputs)))
-    if (~np.isnan(compared.y)).any(0).all():
-        linear = None
-        if arx is not None and not np.isnan(u[rows]).any():
-            linear = dynamics.scores(compared.y, dynamics.free_run(arx, started, "the linear ARX model"))
+    if compared.observed.any(0).all():
+        linear = None if np.isnan(u[:, ~narx.used_inputs]).any() else dynamics.yardstick(fitted, logged)
         for line in dynamics.score_lines(outputs, dynamics.scores(compared.y, simulated), linear):
             note(f"Free run, {line}")
-    if gaps := int((~started.measured).sum()):
+    (simulated,) = logged.split(simulated)
+    if gaps := int(np.isnan(simulated).any(1).sum()):
         note(f"Rows with a missing input, which are left empty: {gaps:,}.")
         simulated = np.where(np.isnan(simulated), "", simulated.astype(object))
     write_columns(out, outputs, list(simulated.T))

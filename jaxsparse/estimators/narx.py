@@ -3,49 +3,54 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import jax
 import numpy as np
+import pandas as pd
+from scipy.signal import StateSpace
 from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from jaxsparse.core.budget import bucket, check_count
 from jaxsparse.core.threads import one_blas_thread
-from jaxsparse.estimators.arx import least_squares, time_constant
-from jaxsparse.estimators.lag_search import choose_lags
-from jaxsparse.estimators.preparation import key_of, padded
-from jaxsparse.estimators.recordings import Recordings, as_signal, given_names, in_order, is_several, names_of
-from jaxsparse.estimators.restarts import RestartSearch
-from jaxsparse.models.lags import Lags
+from jaxsparse.estimators.dynamic import verdict
+from jaxsparse.estimators.dynamic.arx import least_squares
+from jaxsparse.estimators.dynamic.lag_search import LagSearch
+from jaxsparse.estimators.dynamic.predictor import Predictor
+from jaxsparse.estimators.dynamic.recordings import (
+    Recordings,
+    as_signal,
+    given_names,
+    in_order,
+    is_several,
+    names_of,
+)
+from jaxsparse.estimators.dynamic.search import ModelSearch
+from jaxsparse.estimators.dynamic.spikes import spikes
+from jaxsparse.estimators.dynamic.timing import shared_sample_time, timed
+from jaxsparse.estimators.frames import as_pandas
+from jaxsparse.models.linearised import Linearised
 from jaxsparse.models.narx import NARX
 from jaxsparse.run.folds import Splitting, blocks, stretches
-from jaxsparse.run.progress import Progress, part_of, progress_bar
-from jaxsparse.run.validation import Validation, budget_stages, ladder
-from jaxsparse.solvers.dynamic.free_run_development import FreeRunDevelopment
-from jaxsparse.solvers.dynamic.windows import Signals
+from jaxsparse.run.progress import Progress, progress_bar
 
-_SHORT_RECORD = 1500
-_MOST_AUTO_HIDDEN_LINKS, _RESIDUALS_A_LINK = 64, 10
-# Windows are long beside the system's slowest mode, so that they show what a free run does.
-_TIME_CONSTANTS, _WINDOWS = 16, (512, 16_384)
-_SEARCH_SHARE = 0.6
+_MOST_NAMED = 5
 
 
 class SparseNARX(BaseEstimator):
     """A dynamic model y(t) = G(y(t−1), …, u(t), u(t−1), …) of exactly `budget` links, trained to run free.
 
     Signals are arrays or pandas objects of shape (T,) or (T, channels), or lists of them for several
-    recordings. NaN marks a gap, which splits a recording.
+    recordings. A missing input is a gap, which splits a recording; a missing output only does not count.
+    An index or a column of times gives the order, the sample time and the outages.
 
     Args:
-        budget: the links to keep. From a list, or with "auto", validation chooses: the smallest within one
-            standard error of the best.
+        budget: the links to keep. From a list, or with "auto", it is chosen: for a linear model by the BIC,
+            and for a network the smallest within one standard error of the best in validation.
         output_lags: an integer n for 1…n, a sequence of lags, or one of those for each channel. By default
-            they are chosen by validation.
+            they are chosen from the data, up to 50.
         input_lags: the same, for the inputs. Lag 0 is direct feed-through.
         dead_time: samples added to the input lags; one number, or one for each input. By default it is
             estimated where `input_lags` is not given, and 0 where it is.
@@ -64,14 +69,23 @@ class SparseNARX(BaseEstimator):
         budget_: the budget given, or chosen.
         validation_error_: the held-out error at that budget, in standard deviations of the outputs.
         cv_results_: its square at each budget, as arrays by name; only where the budget was chosen.
-        arx_: the least-squares linear model on the same lags, as a yardstick.
+        arx_: the least-squares linear model on the same lags.
+        long_arx_: that on up to 50 lags of each signal, as a yardstick.
+        covariance_: of `model_.parameters`.
+        feedback_: the names of the inputs that seem to follow from the outputs, as under a controller.
+        outliers_: (recording, row, output) of each isolated reading that was left out.
+        verdict_: what is wrong with the model, as the sentences that `fit` warns with.
         file_columns_: what `fit` was given under that name.
         input_names_: the input channels' names: those of a frame's columns, or `u`, or `u0`, `u1`, ….
         output_names_: the same, for the outputs.
     """
 
     arx_: NARX | None = None
+    long_arx_: NARX | None = None
+    covariance_: np.ndarray | None = None
     file_columns_: list[str] | None = None
+    verdict_: Sequence[str] = ()
+    _sample_time: float | None = None
 
     def __init__(
         self,
@@ -125,52 +139,46 @@ class SparseNARX(BaseEstimator):
         for name in ("model_", "cv_results_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         raw = Recordings.read(u, y)
-        raw, weight = raw.weighed(raw.weights(sample_weight), pad_to)
-        if not len(raw.rows(0)):
-            raise ValueError("no sample has a value in every channel")
         self.input_names_ = names_of(u, "u", raw.u.shape[1])
         self.output_names_ = names_of(y, "y", raw.y.shape[1])
-        scalings, stretch, key = raw.scalings(), self._held_out(raw, 0), key_of(self.random_state)
+        weight = raw.weights(sample_weight)
+        raw, weight = self._without_spikes(raw, weight).weighed(weight, pad_to)
+        if not len((raw := raw.bridged()).rows(0)):
+            raise ValueError("no sample has a value in every channel")
+        scalings = raw.scalings()
         data = raw.scaled(*scalings)
-        training = replace(data, counted=(weight > 0) & (stretch < 0))
-        lags = choose_lags(training, self.output_lags, self.input_lags, self.dead_time)
-        if self.output_lags is not None and self.input_lags is not None and len(raw.rows(lags.max_lag)):
-            # Nothing was learnt yet, so the stretches can leave out the samples that only start a run.
-            stretch = self._held_out(raw, lags.max_lag)
+        for name, channel in zip(self.input_names_, data.u[data.rows(0)].T, strict=True):
+            if not channel.any():
+                warnings.warn(f"the input {name!r} is constant, so its effect cannot be learnt", stacklevel=3)
         with jax.enable_x64(True), progress_bar("Fitting", progress) as report:
-            solver, signals, arx = self._solver(data, weight, lags)
-            (budgets,) = budget_stages(
-                self.budget,
-                lambda: [self._ladder(solver, signals)],
-                lambda budget: replace(solver, budget=budget).check(signals),
-            )
-            for name, channel in zip(self.input_names_, data.u[data.rows(0)].T, strict=True):
-                if not channel.any():
-                    warnings.warn(
-                        f"the input {name!r} is constant, so its effect cannot be learnt", stacklevel=3
-                    )
-            search = RestartSearch(
-                replace(solver, budget=budgets[-1]),
-                signals,
-                padded(stretch, len(signals.X), constant_values=-1),
-                budgets[::-1],
-                self.n_init or (12 if len(data.rows(lags.max_lag)) * data.y.shape[1] <= _SHORT_RECORD else 6),
-                key,
-                part_of(report, 0, _SEARCH_SHARE),
-            )
-            validation = Validation(search, [budgets], search.folds[None], key)
-            run = validation.final(validation.budget, part_of(report, _SEARCH_SHARE, 1))
+            search = ModelSearch(self, data, weight, self._held_out(data))
+            model, self.budget_, curve = search.run(report)
+        predictor = Predictor(data, weight, model.max_lag)
+        model = predictor.with_noise(model)
+        # Rescaling multiplies the weights into each output, and its bias, by that output's scale.
+        units = model.network.architecture.units
+        factors = np.r_[np.ones(units), scalings[1].scale]
+        factors = np.r_[factors[np.nonzero(model.network.masked()[0])[1]], factors]
+        self.covariance_ = predictor.covariance(model) * np.outer(factors, factors)
         if np.ndim(self.budget) or isinstance(self.budget, str):
-            self.cv_results_ = validation.curve
+            self.cv_results_ = curve
         if names := given_names(u):
             self.feature_names_in_ = np.array(names, object)
-        self.budget_, self.file_columns_ = (
-            validation.budget,
+        self.file_columns_, self._sample_time = (
             None if file_columns is None else list(file_columns),
+            raw.sample_time,
         )
-        self.validation_error_ = math.sqrt(validation.curve["validation_loss"][budgets.index(self.budget_)])
-        self.model_: NARX = run.model.rescaled(*scalings)
-        self.arx_ = arx.rescaled(*scalings)
+        self.validation_error_ = math.sqrt(curve["validation_loss"][curve["budget"] == self.budget_].item())
+        self.feedback_ = [
+            name for name, follows in zip(self.input_names_, search.feedback, strict=True) if follows
+        ]
+        self.arx_ = least_squares(data, model.lags).rescaled(*scalings)
+        long = LagSearch(data, None, None, None, [not follows for follows in search.feedback]).long(
+            coupled=True
+        )
+        self.long_arx_ = least_squares(data, long).rescaled(*scalings)
+        self.model_: NARX = model.rescaled(*scalings)
+        self._judge(search, model, data)
         return self
 
     def simulate(self, u: Any, y_init: Any) -> Any:
@@ -192,6 +200,13 @@ class SparseNARX(BaseEstimator):
         if isinstance(u, Integral) and not self.input_names_:
             u = np.empty((int(u), 0))
         y_init = np.empty((0, self.n_outputs_)) if y_init is None else y_init
+        if clock := timed(as_pandas(u), ""):
+            self.check_sample_time(clock.sample_time)
+            if (broken := np.flatnonzero(np.diff(clock.places) != 1)).size:
+                raise ValueError(
+                    f"row {broken[0] + 1} of u is not the sample after row {broken[0]}. Sort u by time, or call "
+                    "predict(u, y, horizon=None), which takes any order and starts again after an outage"
+                )
         u, y_init = self._in_order(u, np.atleast_1d(y_init) if np.isscalar(y_init) else y_init)
         return self.model_.simulate(as_signal(u, "u"), as_signal(y_init, "y_init"))
 
@@ -199,19 +214,53 @@ class SparseNARX(BaseEstimator):
         """Each y(t) from the outputs measured up to t − horizon; with None, from the first ones alone.
 
         The result lines up with `y`, and is a list for a list of recordings. The first `max_lag_` rows of a
-        recording, and those after a gap, are the measured ones. A gap stays NaN.
+        recording, and those after a gap, are the measured ones. A gap stays NaN, and a missing output is
+        predicted. Past errors correct each prediction, by the noise model.
         """
-        check_is_fitted(self)
-        data = Recordings.read(*self._in_order(u, y))
+        data = self._read(u, y)
         predicted = data.predicted(self.model_, horizon)[:, 0 if self.model_.network.flat else slice(None)]
-        return data.split(predicted) if is_several(y) else predicted
+        return data.split(predicted) if is_several(y) else data.split(predicted)[0]
 
     def score(self, u: Any, y: Any) -> float:
         """R² of a free run, over the samples that do not start one, averaged over the outputs."""
+        data = self._read(u, y)
+        pairs = zip(data.without_starts(self.max_lag_).y.T, data.predicted(self.model_, None).T, strict=True)
+        return float(np.mean([r2_score(own[~np.isnan(own)], run[~np.isnan(own)]) for own, run in pairs]))
+
+    def residual_tests(self, u: Any, y: Any) -> pd.DataFrame:
+        """Whether the one-step residuals are white, and unrelated to each input's past, over 20 lags.
+
+        Returns:
+            A row for each test: the `output`, the `test` ("whiteness" or "input"), the `input`, the largest
+            `correlation` and its `lag`, the `p_value`, and whether it `passed`. A failure against an input
+            says that the model misses part of its effect; one of whiteness alone, that the noise model does.
+        """
+        data = self._read(u, y)
+        measured, predicted = data.without_starts(self.max_lag_).y, data.predicted(self.model_, 1)
+        return verdict.residual_tests(data.u, measured, predicted, self.input_names_, self.output_names_)
+
+    def linearise(self, u: Any = None) -> StateSpace:
+        """A minimal discrete state-space model of small changes, at the steady state for a constant input.
+
+        Args:
+            u: a number for each input; by default their means in training.
+        """
         check_is_fitted(self)
-        data = Recordings.read(*self._in_order(u, y))
-        rows = data.rows(self.max_lag_)
-        return float(r2_score(data.y[rows], data.predicted(self.model_, None)[rows]))
+        if not self.input_names_:
+            raise ValueError("a plain time series has no input, and so no state-space model of its response")
+        if isinstance(u, pd.Series | dict) and set(self.input_names_) <= set(u.keys()):
+            u = [u[name] for name in self.input_names_]
+        return Linearised.of(self.model_, u).state_space(self.sample_time_)
+
+    def check_sample_time(self, sample_time: float | None) -> None:
+        """Raise an error if this and that of the training data are both known, and differ."""
+        shared_sample_time([self._sample_time, sample_time])
+
+    @property
+    def sample_time_(self) -> float:
+        """From the times of the training data, in seconds where those were dates or durations; else 1."""
+        check_is_fitted(self)
+        return self._sample_time or 1.0
 
     @property
     def max_lag_(self) -> int:
@@ -252,9 +301,39 @@ class SparseNARX(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
 
-    def _held_out(self, data: Recordings, max_lag: int) -> np.ndarray:
+    def _without_spikes(self, data: Recordings, weight: np.ndarray) -> Recordings:
+        found = spikes(data.without(weight[:, None] == 0))
+        self.outliers_ = [(*data.locate(int(sample)), int(output)) for sample, output in np.argwhere(found)]
+        if self.outliers_:
+            named = [
+                f"{self.output_names_[output]!r} in row {row}"
+                + f" of recording {number}" * (len(data.places) > 1)
+                for number, row, output in self.outliers_[:_MOST_NAMED]
+            ]
+            more = f", and {len(self.outliers_) - _MOST_NAMED} more" * (len(self.outliers_) > _MOST_NAMED)
+            warnings.warn(
+                f"isolated readings that the inputs cannot explain are left out: {', '.join(named)}{more}",
+                stacklevel=4,
+            )
+        return data.without(found)
+
+    def _judge(self, search: ModelSearch, model: NARX, data: Recordings) -> None:
+        """Warn of a model that is of no use."""
+        horizon = self.horizon or (None if any(model.lags.inputs) or self.input_names_ else 1)
+        errors = search.errors(model, None if horizon in (None, math.inf) else round(horizon))
+        counted = ~np.isnan(errors) & (data.counted is None or data.counted[:, None])
+        errors = np.sqrt(np.mean(errors**2, axis=0, where=counted))
+        if len(errors) == 1 and not horizon:
+            # A model can follow the noise of the samples that it was fitted to.
+            errors = np.maximum(errors, self.validation_error_ / search.held_out_spread)
+        reads = bool(model.network.masked()[0][model.lags.n_fed_back : len(model.lags.terms)].any())
+        self.verdict_ = verdict.complaints(errors, reads if self.input_names_ else None, self.output_names_)
+        for complaint in self.verdict_:
+            warnings.warn(complaint, stacklevel=4)
+
+    def _held_out(self, data: Recordings) -> np.ndarray:
         """For each sample, its held-out stretch, or −1."""
-        rows, stretch = data.rows(max_lag), np.full(len(data.y), -1)
+        rows, stretch = data.rows(0), np.full(len(data.y), -1)
         if hasattr(self.cv, "split") and not isinstance(self.cv, str):
             y = data.y[rows, 0] if data.flat else data.y[rows]
             rows = rows[Splitting(self.cv, data.u[rows], y).folds(np.ones(len(rows)), None)[-1, 1] > 0]  # type: ignore[arg-type]
@@ -265,31 +344,11 @@ class SparseNARX(BaseEstimator):
             raise ValueError(f"cv must be a count of 2 or more, or a splitter, not {self.cv!r}")
         return stretch
 
-    def _solver(
-        self, data: Recordings, weight: np.ndarray, lags: Lags
-    ) -> tuple[FreeRunDevelopment, Any, NARX]:
-        """The solver of the final fit, at any budget; its data; and the linear model."""
-        check_count("n_init", 1 if self.n_init is None else self.n_init)
-        solver = FreeRunDevelopment(
-            0, lags.outputs, lags.inputs, self.hidden, self.horizon, effort=self.effort
-        )
-        signals = solver.read((data.u, data.y[:, 0] if data.flat else data.y, weight))
-        solver.check(signals)
-        arx = least_squares(data, lags)
-        window = int(np.clip(2 ** math.ceil(math.log2(_TIME_CONSTANTS * time_constant(arx))), *_WINDOWS))
-        if (steps := len(weight) - lags.max_lag) <= 2 * window:
-            # A record of one window is padded with a gap, so that like records share a compilation.
-            steps = bucket(steps, 256, 4)
-            window = max(2 ** math.ceil(math.log2(steps / 2)), _WINDOWS[0])
-            signals = Signals._make(padded(part, lags.max_lag + steps) for part in signals)
-        return replace(solver, window=window, horizon=float(solver.horizon_for(lags))), signals, arx
-
-    def _ladder(self, solver: FreeRunDevelopment, signals: Signals) -> list[int]:
-        lags = solver.lags(signals)
-        most = math.inf if self.hidden is None else solver.architecture(lags).max_links
-        supported = max(int(np.count_nonzero(signals.weight)) * len(lags.outputs) // _RESIDUALS_A_LINK, 2)
-        linear = len(lags.terms) * len(lags.outputs)
-        return ladder(1, int(min(most, supported, linear + _MOST_AUTO_HIDDEN_LINKS)), tops=())[0]
+    def _read(self, u: Any, y: Any) -> Recordings:
+        check_is_fitted(self)
+        data = Recordings.read(*self._in_order(u, y))
+        self.check_sample_time(data.sample_time)
+        return data
 
     def _in_order(self, u: Any, y: Any) -> tuple[Any, Any]:
         return in_order(u, self.input_names_, "u"), in_order(y, self.output_names_, "y")

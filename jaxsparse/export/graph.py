@@ -17,7 +17,7 @@ from jaxsparse.models.compact import Compact
 from jaxsparse.models.inhibition import lateral_band, lateral_weights
 from jaxsparse.models.lags import channel_names
 from jaxsparse.models.linear import Linear
-from jaxsparse.models.narx import NARX
+from jaxsparse.models.narx import NARX, Noise
 from jaxsparse.models.network import Network
 
 
@@ -80,6 +80,7 @@ class ExportGraph:
         label_noise: a classifier's chance of a wrong label.
         flat: whether Python gives the single output as (rows,).
         max_lag: the number of samples that start a NARX simulation.
+        noise: a NARX model's noise model, if it has one.
     """
 
     kind: Literal["linear", "network", "narx"]
@@ -92,6 +93,7 @@ class ExportGraph:
     label_noise: float
     flat: bool
     max_lag: int
+    noise: Noise | None
 
     @property
     def outputs(self) -> list[str]:
@@ -141,6 +143,7 @@ def graph_of(fitted: Any, names: Sequence[str] | None = None) -> ExportGraph:
         label_noise=getattr(fitted, "label_noise_", 0.0),
         flat=len(classes) == 2 or getattr(fitted, "target_shape_", () if network.flat else None) == (),
         max_lag=model.max_lag if isinstance(model, NARX) else 0,
+        noise=model.noise if isinstance(model, NARX) else None,
     )
 
 

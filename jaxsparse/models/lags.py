@@ -65,6 +65,12 @@ class Lags:
         """The number of regressors that are past outputs. They come first."""
         return sum(map(len, self.outputs))
 
+    @property
+    def fed_back(self) -> tuple[Any, Any]:
+        """The channel and the lag of each regressor that is a past output, as arrays."""
+        channel, lag = np.array(self.terms[: self.n_fed_back], np.int32).reshape(-1, 2).T
+        return channel, lag
+
     def names(self, outputs: Sequence[str] | None = None, inputs: Sequence[str] | None = None) -> list[str]:
         """A name such as `u[t-2]` for each regressor, from the names of the channels."""
         outputs = channel_names("y", len(self.outputs)) if outputs is None else outputs
@@ -80,6 +86,13 @@ class Lags:
             tuple(lag for c, lag in kept if c == channel) for channel in range(count + len(self.inputs))
         )
         return Lags(own[:count], own[count:])
+
+    def union(self, other: Lags) -> Lags:
+        outputs, inputs = (
+            tuple(tuple(sorted({*one, *more})) for one, more in zip(own, others, strict=True))
+            for own, others in ((self.outputs, other.outputs), (self.inputs, other.inputs))
+        )
+        return Lags(outputs, inputs)
 
     def regressors(self, u: Any, y: Any) -> Any:
         """(T − max_lag, regressors) from signals of shape (T, channels). Row i explains y[max_lag + i]."""

@@ -49,6 +49,19 @@ class Past(NamedTuple):
     y: Any
 
 
+class Noise(NamedTuple):
+    """How past errors foretell the next. An error is the network's output less the measured one.
+
+    Attributes:
+        weights: (outputs, order): each output's error is autoregressive with these weights, lag 1 first.
+        memory: the network reads a measured y(t−k) plus `memory`ᵏ times the error there. At 0 it reads
+            measurements; near 1 it reads its own free run, which no noise enters.
+    """
+
+    weights: Any
+    memory: Any
+
+
 @pytree
 class NARX:
     """y(t) = network(y(t−1), …, u(t), u(t−1), …), in raw units.
@@ -60,10 +73,12 @@ class NARX:
     Attributes:
         network: its inputs are the regressors, in the order of `lags.terms`.
         lags: the past values that it may read.
+        noise: what `predict` knows of the errors, which it starts at 0. A free run does not use it.
     """
 
     network: Network
     lags: Lags = static()
+    noise: Noise | None = None
 
     @property
     def max_lag(self) -> int:
@@ -92,6 +107,20 @@ class NARX:
         """The lags that have a link. Not under `jit`."""
         return self.lags.keep(self.network.used_inputs)
 
+    @property
+    def parameters(self) -> Any:
+        """The weights that are not 0, row by row, and then the biases. Only with NumPy weights."""
+        weights, bias = self.network.masked()
+        return np.r_[weights[weights != 0], bias]
+
+    def with_parameters(self, values: Any) -> NARX:
+        """This model with other `parameters`."""
+        weights, count = self.network.masked()[0], len(self.network.bias)
+        weights[weights != 0] = values[:-count]
+        return dataclasses.replace(
+            self, network=dataclasses.replace(self.network, weights=weights, bias=values[-count:])
+        )
+
     def start(self, u_init: Any, y_init: Any) -> Past:
         """The state after the first `max_lag` samples."""
         u, y = self._signals(u_init, y_init)
@@ -109,10 +138,14 @@ class NARX:
         if namespace(self.network.weights, u, y) is not np:
             return self._shaped(_simulate(self, u, y))
         fused = self.network.weights[len(self.lags.terms) - self.lags.n_fed_back :].size <= _MOST_FUSED
-        return self._on_host(lambda: _simulate(self, _padded(u, "u"), _finite(y, "y"), fused=fused), len(u))
+        plain = dataclasses.replace(self, noise=None)
+        return self._on_host(lambda: _simulate(plain, _padded(u, "u"), _finite(y, "y"), fused=fused), len(u))
 
     def predict(self, u: Any, y: Any, horizon: int = 1) -> Any:
-        """Each y(t) from the outputs measured up to t − horizon, lined up as in `simulate`."""
+        """Each y(t) from the outputs measured up to t − horizon, lined up as in `simulate`.
+
+        An output that is NaN was not measured, and its prediction stands in.
+        """
         u, y = self._signals(u, y)
         if len(u) != len(y):
             raise ValueError(f"u has {len(u)} samples, but y has {len(y)}")
@@ -122,9 +155,8 @@ class NARX:
             return self.simulate(u, y)
         if namespace(self.network.weights, u, y) is not np:
             return self._shaped(_predict(self, u, y, horizon=horizon))
-        return self._on_host(
-            lambda: _predict(self, _padded(u, "u"), _padded(y, "y"), horizon=horizon), len(u)
-        )
+        _finite(y[: self.max_lag], "y")
+        return self._on_host(lambda: _predict(self, _padded(u, "u"), _padded(y), horizon=horizon), len(u))
 
     __call__ = simulate
 
@@ -181,32 +213,45 @@ def _finite(signal: Any, name: str) -> Any:
     return np.asarray(signal, float)
 
 
-def _padded(signal: Any, name: str) -> Any:
-    """Like lengths share a compilation. The past never depends on the padding that follows it."""
-    return np.pad(_finite(signal, name), ((0, bucket(len(signal), 256, 4) - len(signal)), (0, 0)))
+def _padded(signal: Any, name: str | None = None) -> Any:
+    """Like lengths share a compilation. The past never depends on the padding. With a name, NaN is refused."""
+    signal = _finite(signal, name) if name else np.asarray(signal, float)
+    return np.pad(signal, ((0, bucket(len(signal), 256, 4) - len(signal)), (0, 0)))
 
 
-@Program
-def _run(model: NARX, past: Past, u: Array, *, fused: bool = False) -> tuple[Past, Array]:
-    lags, network, first = model.lags, model.network, model.max_lag
-    dtype = jnp.result_type(network.weights, past.y, u)
-    u = jnp.concatenate([past.u, u]).astype(dtype)
-    weights, bias = network.masked()
-    fed, regressors = lags.n_fed_back, len(lags.terms)
-    channel, lag = np.array(lags.terms[:fed], int).reshape(-1, 2).T
-    # What the inputs add to each unit is known beforehand, which leaves the loop little to do.
-    known = network.scaling.apply(lags.regressors(u, jnp.zeros((len(u), len(lags.outputs)), dtype)))[:, fed:]
+def _loop(model: NARX, u: Array) -> tuple[Callable[[Array, Array], Array], Array]:
+    """y(t) as a function of the past outputs that are read and of a drive; and the drives from `max_lag` on.
+
+    What the inputs add to each unit is known beforehand, which leaves a loop over time little to do.
+    """
+    lags, network = model.lags, model.network
+    (weights, bias), fed, regressors = network.masked(), lags.n_fed_back, len(lags.terms)
+    known = network.scaling.apply(lags.regressors(u, jnp.zeros((len(u), len(lags.outputs)), u.dtype)))[
+        :, fed:
+    ]
     loop = dataclasses.replace(network.architecture, inputs=fed)
     loop_weights = jnp.concatenate([weights[:fed], weights[regressors:]])
     scaling = jax.tree.map(lambda leaf: leaf[:fed], network.scaling)
 
+    def output(past: Array, drive: Array) -> Array:
+        y: Array = propagate(loop, loop_weights, drive, scaling.apply(past))[1]
+        return y
+
+    return output, known @ weights[fed:regressors] + bias
+
+
+@Program
+def _run(model: NARX, past: Past, u: Array, *, fused: bool = False) -> tuple[Past, Array]:
+    dtype, first = jnp.result_type(model.network.weights, past.y, u), model.max_lag
+    u, (channel, lag) = jnp.concatenate([past.u, u]).astype(dtype), model.lags.fed_back
+
     def step(recent: Array, drive: Array) -> tuple[Array, Array]:
-        _, y = propagate(loop, loop_weights, drive, scaling.apply(recent[first - lag, channel]))
+        y = output(recent[first - lag, channel], drive)
         return jnp.concatenate([recent, y[None]])[1:], y
 
-    scan = functools.partial(lax.scan, step)
     with exact_arithmetic():
-        drives = known @ weights[fed:regressors] + bias
+        output, drives = _loop(model, u)
+        scan = functools.partial(lax.scan, step)
         recent, y = (xla.one_kernel(scan) if fused else scan)(past.y.astype(dtype), drives)
     return Past(u[len(u) - first :], recent), y
 
@@ -219,15 +264,44 @@ def _simulate(model: NARX, u: Array, y_init: Array, *, fused: bool = False) -> A
 
 @Program
 def _predict(model: NARX, u: Array, y: Array, *, horizon: int) -> Array:
-    lags, first = model.lags, model.max_lag
-    y = y.astype(jnp.result_type(model.network.weights, u, y))
-    measured, fed = lags.regressors(u, y), lags.terms[: lags.n_fed_back]
+    """A sample is a pair: the outputs, measured or predicted, and the errors there."""
+    dtype, first, (channel, lag) = (
+        jnp.result_type(model.network.weights, u, y),
+        model.max_lag,
+        model.lags.fed_back,
+    )
+    taps, memory = (jnp.asarray(part, dtype) for part in model.noise or (np.zeros((y.shape[1], 0)), 0))
+    depth, fading = max(first, taps.shape[1], 1), memory ** lag.astype(dtype)
+
+    def expected(recent: Array, drive: Array) -> Array:
+        """The pair that follows the `depth` before it."""
+        values, errors = recent[depth - lag, :, channel].T
+        error = jnp.sum(taps.T[::-1] * recent[depth - taps.shape[1] :, 1], axis=0)
+        return jnp.stack([output(values + fading * errors, drive) - error, error])
+
+    def observe(recent: Array, now: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        guess, measured = expected(recent, now[0]), now[1]
+        value = jnp.where(jnp.isnan(measured), guess[0], measured)
+        pair = jnp.stack([value, guess[1] + guess[0] - value])
+        return jnp.concatenate([recent, pair[None]])[1:], (pair, guess)
 
     def look_further(nearer: Array, _: None) -> tuple[Array, None]:
-        """`nearer[k]` holds the predictions whose horizon is k + 1 shorter than the one being made."""
-        columns = [nearer[lag - 1, first - lag : len(y) - lag, channel, None] for channel, lag in fed]
-        _, outputs = model.network.activities(jnp.concatenate([*columns, measured[:, len(fed) :]], axis=1))
-        return jnp.concatenate([y.at[first:].set(outputs)[None], nearer[:-1]]), None
+        """`nearer[k]` holds the pairs whose horizon is k + 1 shorter than the one being made."""
+        back = np.arange(depth, 0, -1)
+        recent = nearer[np.minimum(back, len(nearer)) - 1, depth + np.arange(len(drives))[:, None] - back]
+        further = jnp.concatenate([start, jax.vmap(expected)(recent, drives)])
+        return jnp.concatenate([further[None], nearer[:-1]]), None
 
-    depth = max((lag for _, lag in fed), default=1)
-    return lax.scan(look_further, jnp.broadcast_to(y, (depth, *y.shape)), length=horizon)[0][0]
+    with exact_arithmetic():
+        output, drives = _loop(model, u.astype(dtype))
+        start = jnp.zeros((depth, 2, y.shape[1]), dtype).at[depth - first :, 0].set(y[:first].astype(dtype))
+        # As one kernel this loop is quicker, but jax 0.10.1 then aborts on some models.
+        seen, ahead = (
+            jnp.concatenate([start, pairs])
+            for pairs in lax.scan(observe, start, (drives, y[first:].astype(dtype)))[1]
+        )
+        if horizon > 1:
+            nearer = jnp.stack([ahead, *[seen] * (min(depth, horizon) - 1)])
+            ahead = lax.scan(look_further, nearer, length=horizon - 1)[0][0]
+    predicted: Array = ahead[depth - first :, 0]
+    return predicted

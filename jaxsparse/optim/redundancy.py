@@ -58,6 +58,11 @@ def _eliminate(likeness: Array, scores: Array, present: Array) -> Array:
         rest = inverse - pull[:, None] * inverse[unit], work - work[unit] * pull, left.at[unit].set(False)
         return (*rest, done), (unit, done)
 
-    start = jnp.linalg.inv(likeness), jnp.sqrt(scores), jnp.ones(len(scores), bool), 0 * present[0]
+    start: tuple[Array, ...] = (
+        jnp.linalg.inv(likeness),
+        jnp.sqrt(scores),
+        jnp.ones(len(scores), bool),
+        0 * present[0],
+    )
     order, harms = lax.scan(remove, start, length=len(scores))[1]
     return jnp.zeros_like(scores).at[order].set(harms)

@@ -7,10 +7,12 @@ draw into a figure of your own.
 from jaxsparse.plots.canvas import save
 from jaxsparse.plots.drawing import network
 from jaxsparse.plots.histories import gates, learning_curve
+from jaxsparse.plots.responses import bode, step_response
 from jaxsparse.plots.signals import residual_correlations, simulation
 from jaxsparse.plots.sweeps import error_against, error_against_budget, selection_frequency
 
 __all__ = [
+    "bode",
     "error_against",
     "error_against_budget",
     "gates",
@@ -20,4 +22,5 @@ __all__ = [
     "save",
     "selection_frequency",
     "simulation",
+    "step_response",
 ]

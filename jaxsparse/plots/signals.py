@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from jaxsparse.core.correlation import correlations
 from jaxsparse.models.lags import channel_names
 from jaxsparse.plots.canvas import BLUE, GREY, ORANGE, canvas, labels, new_figure
 
@@ -93,19 +94,9 @@ def _titles(names: Sequence[str] | None, signal: np.ndarray, stem: str) -> list[
     return labels(channel_names(stem, signal.shape[1]) if names is None else names, signal.shape[1])
 
 
-def _unit_length(signal: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Centred and of length 1, with 0 in the gaps. A constant signal becomes all 0."""
-    if not known.any() or np.ptp(signal[known]) == 0:
-        return np.zeros(len(signal))
-    centred = np.where(known, signal - signal[known].mean(), 0)
-    return np.asarray(centred / np.linalg.norm(centred))
-
-
 def _draw_correlation(ax: Axes, residual: np.ndarray, signal: np.ndarray, lags: range) -> None:
     known = np.isfinite(residual) & np.isfinite(signal)
-    now, margin = _unit_length(residual, known), lags.stop
-    earlier = np.pad(_unit_length(signal, known), margin)
-    correlation = [now @ earlier[margin - lag :][: len(now)] for lag in lags]
+    correlation = correlations(residual, signal, lags)
     bound = 1.96 / np.sqrt(max(known.sum(), 1))
     canvas(ax)
     ax.axhspan(-bound, bound, color=GREY, alpha=0.25, linewidth=0)

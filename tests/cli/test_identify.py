@@ -1,5 +1,6 @@
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -115,3 +116,58 @@ def test_simulate_refuses_a_missing_input_and_a_run_that_diverges(refusal, folde
 )
 def test_identify_refuses_bad_options(refusal, folder, arguments, message):
     assert message in refusal("identify", folder / "a.csv", *arguments)
+
+
+def plant_log(outages=True):
+    """Ten-second samples of a slow lag, with noise of 0.02 and the rows of three outages absent."""
+    random = np.random.default_rng(0)
+    u = np.repeat(random.choice([-1.0, 1.0], 60), 10)
+    y = lfilter([0, 0.1], [1, -0.95], u) + 0.02 * random.normal(size=600)
+    log = pd.DataFrame({"time": pd.date_range("2024-02-01 23:30", periods=600, freq="10s"), "u": u, "y": y})
+    return log[np.arange(600) % 150 < 125] if outages else log
+
+
+SLOW = ("--input", "u", "--output", "y", "--budget", 2, "--output-lags", 1, "--input-lags", 1)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%H:%M:%S", None])
+def test_a_time_column_gives_the_order_the_sample_time_and_the_outages(cli, tmp_path, spelling):
+    log = plant_log()[::-1]
+    log["time"] = log["time"].dt.strftime(spelling) if spelling else 10.0 * log.index
+    log.to_csv(tmp_path / "log.csv", index=False)
+    result = cli("identify", tmp_path / "log.csv", *SLOW, "--json", "--out", tmp_path / "model")
+    report = json.loads(result.stdout)
+    assert (report["sample_time"], report["rows"]) == (10, 500)
+    assert report["score"] < 0.025
+    assert all(test["passed"] for test in report["residual_tests"])
+    assert "3 outages" in result.stderr
+    np.testing.assert_allclose(
+        table(cli("simulate", tmp_path / "model", tmp_path / "log.csv"))["y"], log["y"], atol=0.1
+    )
+
+
+def test_uneven_sampling_is_refused_with_its_row(cli, refusal, tmp_path):
+    log = plant_log(outages=False).assign(time=np.arange(600.0))
+    log.loc[98, "time"] += 0.45
+    log.to_csv(tmp_path / "log.csv", index=False)
+    assert "row 100, column 'time': the sampling is uneven" in refusal(
+        "identify", tmp_path / "log.csv", *SLOW
+    )
+    assert "0.95" in cli("identify", tmp_path / "log.csv", *SLOW, "--no-time").stdout.replace("0.949", "0.95")
+
+
+def test_a_spike_is_named_and_not_scored_and_show_gives_the_dynamics(cli, tmp_path):
+    log = plant_log(outages=False)
+    log.loc[550, "y"] = -999
+    log.to_csv(tmp_path / "log.csv", index=False)
+    result = cli("identify", tmp_path / "log.csv", *SLOW, "--out", tmp_path / "model")
+    assert "row 552" in result.stderr
+    assert float(result.stdout.split("y: RMSE ")[1].split(",")[0]) < 0.025
+    assert "The tests find nothing" in result.stdout
+    shown = cli(
+        "show", tmp_path / "model", "--bode", tmp_path / "bode.png", "--step", tmp_path / "step.png"
+    ).stdout
+    assert float(shown.split("Steady-state gain from u to y: ")[1].split()[0]) == pytest.approx(2, abs=0.02)
+    pole, time_constant = map(float, re.search(r"^\W*(0\.9\d+)\W+(\d+\.?\d*)", shown, re.MULTILINE).groups())
+    assert (pole, time_constant) == pytest.approx((0.95, -10 / np.log(0.95)), rel=0.02)
+    assert (tmp_path / "bode.png").exists()

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from jaxsparse.estimators.arx import least_squares, time_constant
-from jaxsparse.estimators.lag_search import choose_lags
-from jaxsparse.estimators.recordings import Recordings
+from jaxsparse.estimators.dynamic.arx import least_squares, time_constant
+from jaxsparse.estimators.dynamic.lag_search import LagSearch
+from jaxsparse.estimators.dynamic.recordings import Recordings
 from jaxsparse.models.lags import Lags
 
 U = np.random.default_rng(0).normal(size=(3000, 2))
@@ -13,7 +13,8 @@ NOISE = 0.05 * np.random.default_rng(1).normal(size=3000)
 
 def chosen(u, y, output_lags=None, input_lags=None, dead_time=None):
     data = Recordings.read(u, y)
-    return choose_lags(data.scaled(*data.scalings()), output_lags, input_lags, dead_time)
+    direct = [True] * data.u.shape[1]
+    return LagSearch(data.scaled(*data.scalings()), output_lags, input_lags, dead_time, direct).short()
 
 
 def delayed(signal, lag):
@@ -39,6 +40,14 @@ def test_a_lag_with_no_linear_effect_is_offered():
 def test_what_is_given_stays():
     lags = chosen(U, NOISE, output_lags=[2, 7], input_lags=2, dead_time=[0, 10])
     assert lags == Lags(((2, 7),), ((1, 2), (11, 12)))
+
+
+def test_long_lags_reach_past_a_dead_time_and_shrink_with_the_record():
+    u = U[:, 0]
+    data = Recordings.read(u, lfilter([1], [1, -0.8], delayed(u, 70) + NOISE))
+    assert {1, 70} <= set(LagSearch(data, None, None, None, [False]).long(False).inputs[0]) - {0}
+    short = LagSearch(Recordings.read(u[:200], NOISE[:200]), None, None, None, [False]).long(False)
+    assert short == Lags.of(9, 9, 1, 1)
 
 
 def test_arx_is_least_squares():

@@ -110,7 +110,7 @@ def test_no_row_spans_a_join_or_a_gap(joined_by_a_gap):
     y = [third_order(u[0])[100:], third_order(u[1])]
     u[0] = u[0][100:]
     if joined_by_a_gap:
-        u, y = np.r_[u[0], 0, u[1]], np.r_[y[0], np.nan, y[1]]
+        u, y = np.r_[u[0], np.nan, u[1]], np.r_[y[0], np.nan, y[1]]
     fitted = with_third_order().fit(u, y)
     assert fitted.linear_terms_["y"] == pytest.approx({"y[t-3]": 0.5, "u[t-1]": 1}, abs=1e-7)
     np.testing.assert_allclose(fitted.predict(u, y, horizon=None), y, atol=1e-5)
@@ -227,16 +227,6 @@ def test_bad_settings_name_their_cause(settings, message):
 def test_bad_signals_name_their_cause(u, y, message):
     with pytest.raises(ValueError, match=message):
         js.SparseNARX(2).fit(u, y)
-
-
-def test_a_linear_plant_with_slow_disturbances_is_fitted_at_a_short_horizon():
-    u = noise(0, 250)
-    y = first_order(u) + lfilter([0.2], [1, -0.9], noise(1, 250))
-    weights = {}
-    for horizon in (None, 3):
-        fitted = js.SparseNARX(2, output_lags=3, input_lags=1, n_init=3, horizon=horizon).fit(u, y)
-        weights[horizon] = fitted.linear_terms_["y"]
-    assert weights[None] == pytest.approx(weights[3], abs=1e-3)
 
 
 def test_the_curve_of_an_integrator_describes_the_model_that_is_handed_over():

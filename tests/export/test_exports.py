@@ -15,6 +15,7 @@ import pytest
 
 import jaxsparse as js
 from jaxsparse.core.scaling import Scaling
+from jaxsparse.models.narx import Noise
 from tests import handmade
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion", "-Wdouble-promotion"]
@@ -195,11 +196,23 @@ def test_onnx_simulates_no_step_at_all(tmp_path):
     np.testing.assert_allclose(Onnx(model, tmp_path).simulate(u, y_init, None), y_init, rtol=1e-7)
 
 
-def test_observing_gives_one_step_predictions(tmp_path):
-    model = DYNAMIC_MODELS["several channels"]
+@pytest.mark.parametrize(
+    "noise",
+    [
+        None,
+        Noise(np.array([[0.7, 0, -0.2], [0.4, 0, 0]]), np.array(0.9)),
+        Noise(np.zeros((2, 0)), np.array(0.5)),
+    ],
+)
+def test_observing_gives_one_step_predictions(tmp_path, noise):
+    js.save(dataclasses.replace(DYNAMIC_MODELS["several channels"], noise=noise), tmp_path / "model")
+    model = js.load(tmp_path / "model")
+    assert (model.noise is None) == (noise is None)
     u, _ = recording(model, 200)
     y = np.random.default_rng(1).normal(300, 10, (200, 2))
-    assert_close(C(model, tmp_path).run(u, y, observe=True), model.predict(u, y))
+    exported = C(model, tmp_path)
+    assert_close(exported.run(u, y, observe=True), model.predict(u, y))
+    assert_close(exported.run(u, y), model.simulate(u, y))
 
 
 @pytest.mark.parametrize(("numbers", "tolerance"), [(3, 1e-5), (36, 1e-5), (36, 1e-20)])

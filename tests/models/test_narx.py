@@ -1,9 +1,11 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxsparse.models.narx import DivergenceError
+from jaxsparse.models.narx import DivergenceError, Noise
 from tests import handmade
 
 
@@ -52,6 +54,27 @@ def test_prediction_reads_outputs_only_up_to_the_horizon(horizon):
     first = model.max_lag
     expected = [by_hand(model, u, y, max(t - horizon + 1, first), t + 1)[t] for t in range(30)]
     np.testing.assert_allclose(model.predict(u, y, horizon), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("horizon", [1, 2, 9])
+def test_the_noise_model_corrects_predictions_and_bridges_missing_outputs(horizon):
+    plain = model_of(outputs=2, output_lags=[[1, 3], [2]])
+    taps = np.array([[0.6, 0, 0, 0, 0, 0.2], [-0.3, 0.1, 0, 0, 0, 0]])
+    model, (u, y) = dataclasses.replace(plain, noise=Noise(taps, np.array(0.8))), signals(plain)
+    y[12, 0] = y[20:23] = np.nan
+
+    def at(last):
+        values, errors = np.c_[y, u], np.zeros((36, 3))
+        for t in range(4, last + 1):
+            row = [values[t - lag, c] + 0.8**lag * errors[t - lag, c] for c, lag in model.lags.terms]
+            output = model.network(np.array(row))
+            guess = output - sum(taps[:, k] * errors[t - k - 1, :2] for k in range(6))
+            values[t, :2] = np.where(np.isnan(y[t]) | (t > last - horizon), guess, y[t])
+            errors[t, :2] = output - values[t, :2]
+        return values[last, :2]
+
+    np.testing.assert_allclose(model.predict(u, y, horizon), list(map(at, range(30))), atol=1e-10)
+    np.testing.assert_array_equal(model.simulate(u, y), plain.simulate(u, y))
 
 
 def test_running_in_pieces_is_one_simulation(x64):

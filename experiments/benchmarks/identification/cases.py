@@ -69,13 +69,14 @@ def read(data: Path, name: str, split: str) -> Recording:
     return Recording(table.filter(regex="^u").to_numpy(float), table.filter(regex="^y").to_numpy(float))
 
 
-def free_run_rmse(model: Any, case: Case, recording: Recording) -> Signal:
+def free_run_rmse(model: Any, case: Case, recording: Recording, max_lag: int | None = None) -> Signal:
     """(outputs,): the error after the warm-up, whose last outputs start the run. Infinite if it diverges."""
-    u, y = recording.part(max(case.warm_up - case.max_lag, 0), None)
+    max_lag = case.max_lag if max_lag is None else max_lag
+    u, y = recording.part(max(case.warm_up - max_lag, 0), None)
     with np.errstate(all="ignore"):
         try:
-            simulated = np.reshape(model.simulate(u, y[: case.max_lag]), y.shape)
+            simulated = np.reshape(model.simulate(u, y[:max_lag]), y.shape)
         except ArithmeticError:
             return np.full(y.shape[1], np.inf)
-        error: Signal = np.sqrt(np.mean(np.square(simulated - y)[case.max_lag :], axis=0))
+        error: Signal = np.sqrt(np.mean(np.square(simulated - y)[max_lag:], axis=0))
     return np.where(np.isfinite(error), error, np.inf)

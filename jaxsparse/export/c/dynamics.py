@@ -22,14 +22,35 @@ class Ring(NamedTuple):
 
 
 def rings_of(graph: ExportGraph) -> dict[int, Ring]:
-    """A ring for each channel that is read, as long as its largest kept lag needs."""
+    """A ring for each channel that is read, as long as its largest kept lag needs.
+
+    With a noise model, the outputs' errors are further channels.
+    """
     # An input is stored before a step reads the ring, and an output after. Lags come in rising order.
     needs = {read.column: read.lag + (read.column >= graph.fed_back) for read in graph.inputs}
+    for output in range(graph.fed_back) if graph.noise else ():
+        needs.setdefault(output, 1)
+        terms = _noise_terms(graph, output) + _memory_terms(graph, output)
+        needs[len(graph.columns) + output] = max((lag for lag, _ in terms), default=1)
     rings, first = {}, 0
     for channel, need in needs.items():
         rings[channel] = Ring(first, 1 << (need - 1).bit_length())
         first += rings[channel].size
     return rings
+
+
+def _noise_terms(graph: ExportGraph, output: int) -> list[tuple[int, float]]:
+    """The lag and weight of each past error that foretells this output's next."""
+    weights = graph.noise.weights[output] if graph.noise else ()
+    return [(lag, weight) for lag, weight in enumerate(weights, 1) if weight]
+
+
+def _memory_terms(graph: ExportGraph, channel: int) -> list[tuple[int, float]]:
+    """The lag and weight of each past error that is read with this channel's past value."""
+    memory = float(graph.noise.memory) if graph.noise and channel < graph.fed_back else 0.0
+    # A smaller share is lost in rounding, and may be too small for a float literal.
+    terms = ((read.lag, memory**read.lag) for read in graph.inputs if read.column == channel and memory)
+    return [term for term in terms if term[1] > 1e-20]
 
 
 def past_length(graph: ExportGraph) -> int:
@@ -49,7 +70,12 @@ def write_dynamics(code: Code, lowered: LoweredGraph) -> None:
         if not read:
             code.add("(void)s;", f"(void){array};")
 
+    def weighed(output: int, terms: list[tuple[int, float]]) -> str:
+        code.multiplications += len(terms)
+        return "".join(f"{code.plus(weight)} * {errors[output].at(lag)}" for lag, weight in terms)
+
     outputs, inputs = range(fed), range(fed, len(graph.columns))
+    errors = {output: rings[len(graph.columns) + output] for output in outputs if graph.noise}
     code.add(
         "typedef struct {",
         f"    {real} past[{past_length(graph)}]; /* A ring for each channel that is read. */",
@@ -66,15 +92,23 @@ def write_dynamics(code: Code, lowered: LoweredGraph) -> None:
             store(outputs, "y_init", f"i * {macro}_OUTPUTS + ")
     code.add("", f"static inline void {name}_observe({state}, const {port} *y)")
     with code.block():
+        code.add(*(f"{ring.at()} += {rings[output].at()};" for output, ring in errors.items()))
         store(outputs, "y")
+        code.add(*(f"{ring.at()} -= {rings[output].at()};" for output, ring in errors.items()))
     code.add("", f"static inline void {name}_step({state}, const {port} *u, {port} *y)")
     with code.block():
         code.add(f"{real} {f'v[{len(graph.sources)}], ' if graph.sources else ''}z[{fed}];", "++s->now;")
         store(inputs, "u")
         for slot, read in enumerate(graph.inputs):
-            code.add(f"v[{slot}] = {rings[read.column].at(read.lag)}; /* {quoted(read.name)} */")
+            error = weighed(
+                read.column, [term for term in _memory_terms(graph, read.column) if term[0] == read.lag]
+            )
+            code.add(f"v[{slot}] = {rings[read.column].at(read.lag)}{error}; /* {quoted(read.name)} */")
         write_layers(code, lowered, lambda channel, value: f"z[{channel}] = {value};")
         for channel in outputs:
+            if channel in errors:
+                code.add(f"{errors[channel].at()} = 0{weighed(channel, _noise_terms(graph, channel))};")
+                code.add(f"z[{channel}] -= {errors[channel].at()};")
             if channel in rings:
                 code.add(f"{rings[channel].at()} = z[{channel}];")
             raw = f"z[{channel}]{code.plus(lowered.centres[channel])}"

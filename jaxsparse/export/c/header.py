@@ -77,6 +77,11 @@ def _top_comment(graph: ExportGraph, code: Code) -> list[str]:
             "  Takes u(t) and gives y(t), which is fed back.",
             f"void {name}_observe({name}_state *s, const {real} *y)",
             "  Puts a measured y(t) in the place of the last prediction.",
+            *(
+                ["  The noise model then corrects the next predictions by the errors seen."]
+                if graph.noise
+                else []
+            ),
         ]
     else:
         usage = [f"void {name}_predict(const {real} *x, {real} *out)"]

@@ -11,6 +11,7 @@ import jaxsparse
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.io.stored.models import Model, require
 from jaxsparse.io.stored.values import Tensors, pack, unpack
+from jaxsparse.models.lags import Lags
 from jaxsparse.models.linear import Linear
 from jaxsparse.models.narx import NARX
 from jaxsparse.models.network import Network
@@ -35,6 +36,10 @@ _ATTRIBUTES = {
     "target_shape": "target_shape_",
     "input_names": "input_names_",
     "output_names": "output_names_",
+    "sample_time": "_sample_time",
+    "covariance": "covariance_",
+    "feedback": "feedback_",
+    "verdict": "verdict_",
     "validation_error": "validation_error_",
     "validation_curve": "cv_results_",
 }
@@ -56,11 +61,12 @@ def store_estimator(estimator: Any, tensors: Tensors) -> dict[str, Any]:
             warnings.warn(f"{name}= is not saved, and loads as its default: {error}", stacklevel=3)
     record = {"task": task_of(estimator), "settings": settings}
     record |= {key: pack(held[name], key, tensors) for key, name in _ATTRIBUTES.items() if name in held}
-    arx = held.get("arx_")
+    arx, long = held.get("arx_"), held.get("long_arx_")
     table = {
         "target": held.get("target_name_"),
         "columns": held.get("file_columns_"),
         "arx": arx and _arx_rows(arx),
+        "long_arx": long and {"lags": [long.lags.outputs, long.lags.inputs], "rows": _arx_rows(long)},
     }
     if table := {key: value for key, value in table.items() if value is not None}:
         record["table"] = pack(table, "table", tensors)
@@ -82,7 +88,16 @@ def restore_estimator(record: dict[str, Any], tensors: Tensors, kind: str, model
     table = unpack(record.get("table", {"dict": []}), tensors)
     estimator.file_columns_ = table.get("columns")
     if isinstance(model, NARX):
-        estimator.arx_ = _arx(table["arx"], model) if "arx" in table else None
+        estimator.arx_ = _arx(table["arx"], model.lags, model) if "arx" in table else None
+        if long := table.get("long_arx"):
+            lags = Lags.of(long["lags"][0], long["lags"][1], len(model.lags.outputs), len(model.lags.inputs))
+            estimator.long_arx_ = _arx(long["rows"], lags, model)
+        if (covariance := estimator.covariance_) is not None:
+            require(
+                np.shape(covariance) == 2 * np.shape(model.parameters),
+                "its covariance does not fit its weights",
+            )
+        require(0 < estimator.sample_time_ < math.inf, "its sample time is not a positive number")
         _check_names(fitted["input_names"], len(model.lags.inputs), "input")
         _check_names(fitted["output_names"], len(model.lags.outputs), "output")
         return estimator
@@ -104,10 +119,10 @@ def _arx_rows(linear: NARX) -> list[list[float]]:
     return [*terms.tolist(), [*network.bias.tolist(), 0.0, 1.0]]
 
 
-def _arx(rows: Any, model: NARX) -> NARX:
-    from jaxsparse.estimators.arx import linear_narx
+def _arx(rows: Any, lags: Lags, model: NARX) -> NARX:
+    from jaxsparse.estimators.dynamic.arx import linear_narx
 
-    table, lags = np.array(rows, float), model.lags
+    table = np.array(rows, float)
     require(
         table.shape == (len(lags.terms) + 1, len(lags.outputs) + 2), "its linear model does not fit its lags"
     )

@@ -11,7 +11,7 @@ from jaxsparse.io.stored.values import Tensors
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.lags import Lags
 from jaxsparse.models.linear import Linear
-from jaxsparse.models.narx import NARX
+from jaxsparse.models.narx import NARX, Noise
 from jaxsparse.models.network import Network
 
 Model = Linear | Network | NARX
@@ -26,7 +26,12 @@ def store_model(model: Model, tensors: Tensors) -> dict[str, Any]:
     """The model's JSON record. Its arrays are added to `tensors`."""
     if isinstance(model, NARX):
         lags = {"output_lags": model.lags.outputs, "input_lags": model.lags.inputs}
-        return store_model(model.network, tensors) | {"kind": "narx", **lags}
+        record = store_model(model.network, tensors) | {"kind": "narx", **lags}
+        if model.noise is not None:
+            tensors["noise"], tensors["memory"] = (
+                np.asarray(part, tensors["weights"].dtype) for part in model.noise
+            )
+        return record
     mask, weights = np.asarray(model.mask, bool), np.asarray(model.weights)
     require(
         mask.ndim == (1 if isinstance(model, Linear) else 2),
@@ -125,4 +130,9 @@ def _narx(record: dict[str, Any], tensors: Tensors) -> NARX:
         (len(lags.terms), len(outputs)) == (layout.inputs, layout.outputs),
         f"its {len(lags.terms)} lags and {len(outputs)} outputs do not fit the layers {layout.sizes}",
     )
-    return NARX(network, lags)
+    if "noise" not in tensors:
+        return NARX(network, lags)
+    order = tensors["noise"].size // len(outputs)
+    noise = Noise(_numbers(tensors, "noise", len(outputs), order), _numbers(tensors, "memory"))
+    require(0 <= noise.memory <= 1, "the memory of its noise model is not from 0 to 1")
+    return NARX(network, lags, noise)

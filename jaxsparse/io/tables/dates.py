@@ -19,11 +19,11 @@ _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 
 
 def read_times(table: Table, name: str) -> NDArray[np.float64]:
-    """For each row, a number that is larger for a later time; NaN where the cell is empty."""
+    """For each row, its time: in seconds if it is a date, and else as written; NaN where the cell is empty."""
     if not is_text(table, name):
         return table.numbers([name], advice=", as the other times are")[:, 0]
     cells = table.texts(name).cat
-    readings = [np.append(ranks, np.nan)[cells.codes] for ranks in _readings(cells.categories)]
+    readings = [np.append(times, np.nan)[cells.codes] for times in _readings(cells.categories)]
     unread = [np.isnan(times) & (cells.codes >= 0).to_numpy() for times in readings]
     whole = [times for times, failed in zip(readings, unread, strict=True) if not failed.any()]
     if not whole:
@@ -33,12 +33,14 @@ def read_times(table: Table, name: str) -> NDArray[np.float64]:
             f"{listed([table.cells(name)[row].as_py()])} is no date or time, or is not written as the others"
         )
     whole = [times for times in whole if is_in_order(times)] or whole
-    if any(not np.array_equal(times, whole[0], equal_nan=True) for times in whole):
+    ranks = [np.unique(times, return_inverse=True)[1] for times in whole]
+    if any(not np.array_equal(own, ranks[0]) for own in ranks):
         raise ValueError(
             f"{table.source}: the dates in {name!r} may have the day or the month first, and their order "
             "depends on which; sort the rows by date, or write dates as 2024-01-31"
         )
-    return np.asarray(whole[0])
+    # Taken for the month, the day would put a month between two nights.
+    return np.asarray(min(whole, key=lambda times: np.nanmax(times) - np.nanmin(times)))
 
 
 def is_in_order(times: NDArray[np.float64]) -> bool:
@@ -48,14 +50,14 @@ def is_in_order(times: NDArray[np.float64]) -> bool:
 
 
 def _readings(texts: pd.Index) -> list[NDArray[np.float64]]:
-    """The texts' ranks under each format that some of them suggest. One format must serve a whole column."""
+    """The texts' times under each format that some of them suggest. One format must serve a whole column."""
     if texts.str.fullmatch(_PERIOD).all():
         parts = texts.str.extract(r"(\d{4})\D+(\d+)").astype(float)
-        return [(100 * parts[0] + parts[1]).to_numpy()]
+        return [(np.ptp(parts[1]) * parts[0] + parts[0] + parts[1]).to_numpy()]
     samples = texts[:: max(len(texts) // _SAMPLES, 1)]
     formats = dict.fromkeys(["ISO8601", *(found for text in samples for found in _formats(text))])
     parsed = (pd.to_datetime(texts, format=found, errors="coerce", utc=True) for found in formats)
-    return [pd.Series(times).rank(method="dense").to_numpy(float) for times in parsed]
+    return [(times - pd.Timestamp(0, tz="UTC").as_unit("s")).total_seconds().to_numpy() for times in parsed]
 
 
 def _formats(text: str) -> list[str]:

@@ -24,7 +24,7 @@ from jaxsparse.models.narx import NARX
 from jaxsparse.models.network import Network
 from jaxsparse.solvers.base import Result, Solver
 from jaxsparse.solvers.dynamic.objective import FreeRun
-from jaxsparse.solvers.dynamic.schedule import Schedule, links_after, peak_links, restart_number
+from jaxsparse.solvers.dynamic.schedule import Restart, Schedule, links_after, peak_links
 from jaxsparse.solvers.dynamic.windows import GROUP_SAMPLES, Layout, Signals
 from jaxsparse.solvers.network.base import Record
 from jaxsparse.solvers.network.initial import initial_network
@@ -91,6 +91,8 @@ class FreeRunDevelopment(Solver):
         start: a fitted model with these lags and this budget, which is then only polished. Without
             `polish` it only gives the architecture.
         capacity: the largest budget that the compiled code serves; by default this one, rounded up.
+        whiten: whether the errors are whitened by a noise model, as a log under feedback needs. By default
+            every third restart does so, and the linear one.
 
     >>> import jaxsparse as js
     >>> from scipy.signal import lfilter
@@ -112,10 +114,11 @@ class FreeRunDevelopment(Solver):
     polish: Any = True
     start: NARX | None = None
     capacity: int | None = static(default=None)
+    whiten: Any = None
     max_budget: int = static(init=False)
     rounds: int = static(init=False)
 
-    revision = 2
+    revision = 3
     in_sequence = True
 
     def __post_init__(self) -> None:
@@ -306,7 +309,7 @@ class FreeRunDevelopment(Solver):
         """Add the hidden units, on paths that hardly act yet; or go on from `start`."""
         error, network = jnp.maximum(jnp.sqrt(mean_square), 1e-7), problem.initial
         linear, units, started = state.growth.network, network.architecture.units, self._is_started
-        hidden = ~restart_number(self.restart).linear
+        hidden = jnp.logical_not(Restart.of(self.restart).linear)
         weights = network.weights.at[:, units:].multiply(0.3 * error) * hidden + linear.weights
         bias, mask = network.bias * hidden + linear.bias, network.mask | linear.mask
         network = select(started, network, replace(network, weights=weights, bias=bias, mask=mask))
@@ -319,12 +322,18 @@ class FreeRunDevelopment(Solver):
 
     def _regularised(self, objective: FreeRun, state: FreeRunState, horizon: Array) -> tuple[FreeRun, Any]:
         """The objective of this round, and the least and the greatest ridge of each of `_kinds`."""
-        own, dtype, is_first = restart_number(self.restart), state.linear_error.dtype, state.round == 0
+        own, dtype, is_first = (
+            Restart.of(jnp.asarray(self.restart)),
+            state.linear_error.dtype,
+            state.round == 0,
+        )
         # Over a short horizon a linear model can follow nonlinear effects by being unstable, and stay so.
         horizon = jnp.where(own.linear & ~is_first, jnp.inf, horizon)
-        horizon = jnp.minimum(jnp.minimum(horizon, own.horizon), self.horizon_for(objective.lags))
+        horizon = jnp.minimum(horizon, limit := self.horizon_for(objective.lags))
         objective = replace(objective, memory=(1 - 1 / horizon).astype(dtype))
-        variance, correlation = objective.residual_moments(state.growth.network)
+        # A limited horizon is a noise model already.
+        whiten = (own.whiten if self.whiten is None else self.whiten) & jnp.isinf(limit) & ~is_first
+        objective, variance, correlation = objective.with_noise_model(state.growth.network, whiten)
         # So many neighbouring residuals of a first-order process hold one observation's worth of evidence.
         most_redundant = jnp.maximum(objective.windows.weight.sum() / 20, 1)
         redundancy = jnp.clip((1 + correlation) / (jnp.maximum(1 - correlation, 0) + 1e-9), 1, most_redundant)
@@ -337,7 +346,7 @@ class FreeRunDevelopment(Solver):
         ridges = [
             jnp.where(is_first, first, jnp.where(shut, _SHUT, one + _LEAST_RIDGE)) for one in (least, most)
         ]
-        return replace(objective, redundancy=jnp.where(own.discount, redundancy, 1)), ridges
+        return replace(objective, redundancy=jnp.where(whiten, redundancy, 1)), ridges
 
 
 def _hashable(lags: Any) -> Any:

@@ -27,6 +27,7 @@ T = TypeVar("T")
 ERROR_CLIP = 4.0
 # The samples whose Jacobian is held at once. It then stays in the cache.
 _BLOCK = 512
+NOISE_ORDER = 2
 
 
 @pytree
@@ -39,12 +40,14 @@ class FreeRun(Objective):
 
     Attributes:
         redundancy: how many residuals count as one independent observation when the evidence is weighed.
+        taps: (outputs, `NOISE_ORDER`): the errors are whitened by this autoregressive filter, as in Box-Jenkins.
     """
 
     windows: Windows
     memory: Any
     redundancy: Any
     lags: Lags = static()
+    taps: Any = None
 
     @property
     def observations(self) -> Array:
@@ -55,7 +58,9 @@ class FreeRun(Objective):
 
     def loss(self, network: Network) -> Array:
         def of_group(group: Windows) -> Array:
-            return jnp.sum(group.weight[:, None] * jnp.square(self.errors(network, group)))
+            return jnp.sum(
+                group.weight[:, None] * jnp.square(self.whitened(self.errors(network, group), group.live))
+            )
 
         return self.summed(of_group)
 
@@ -82,11 +87,31 @@ class FreeRun(Objective):
         errors: Array = lax.map(lambda group: self.errors(network, group), self.windows)
         return errors
 
-    def residual_moments(self, network: Network) -> tuple[Array, Array]:
-        """The residuals' mean square, and their correlation with the one before."""
-        errors = self.all_errors(network) * jnp.sqrt(self.windows.weight / self.observations)[:, :, None]
-        square = jnp.sum(jnp.square(errors))
-        return square, jnp.sum(errors[:, 1:] * errors[:, :-1]) / (square + jnp.finfo(square.dtype).tiny)
+    def with_noise_model(self, network: Network, wanted: Array) -> tuple[FreeRun, Array, Array]:
+        """This objective with the filter that best whitens the network's errors, if that is wanted.
+
+        Also the mean square of the residuals then, and their correlation with the one before.
+        """
+        errors, root = self.all_errors(network), jnp.sqrt(self.windows.weight / self.observations)[:, :, None]
+        past = jax.vmap(_earlier)(errors, self.windows.live) * root[:, None]
+        gram, moment = (
+            jnp.einsum("gjtol,gktol->ojk", past, past),
+            jnp.einsum("gktol,gtol->ok", past, errors * root),
+        )
+        ridge = (1e-6 * gram[:, :1, :1] + jnp.finfo(gram.dtype).tiny ** 0.5) * jnp.eye(
+            NOISE_ORDER, dtype=gram.dtype
+        )
+        taps = jnp.where(wanted, jnp.nan_to_num(jnp.linalg.solve(gram + ridge, moment[..., None])[..., 0]), 0)
+        residuals = errors * root - jnp.einsum("ok,gktol->gtol", taps, past)
+        square = jnp.sum(jnp.square(residuals))
+        correlation = jnp.sum(residuals[:, 1:] * residuals[:, :-1]) / (square + jnp.finfo(square.dtype).tiny)
+        return dataclasses.replace(self, taps=taps), square, correlation
+
+    def whitened(self, errors: Array, live: Array) -> Array:
+        """The innovations of a group's errors."""
+        if self.taps is None:
+            return errors
+        return errors - jnp.sum(self.taps.T[:, None, :, None] * _earlier(errors, live), axis=0)
 
     def summed(self, of_group: Callable[[Windows], T]) -> T:
         """The sum over the groups of windows, taken one at a time."""
@@ -96,7 +121,7 @@ class FreeRun(Objective):
     def errors(self, network: Network, group: Windows) -> Array:
         """(steps, outputs, windows): simulated less measured."""
         fed, width = self.lags.n_fed_back, len(self.lags.terms)
-        channel, lag = self._fed_back()
+        channel, lag = self.lags.fed_back
         # All that was measured enters at once. Only the errors are left to go round the loop.
         drive = (
             jnp.einsum("rk,rtl->tkl", network.weights[:width], self._measured(group)) + network.bias[:, None]
@@ -118,11 +143,6 @@ class FreeRun(Objective):
             measured.shape
         )
 
-    def _fed_back(self) -> tuple[Any, Any]:
-        """The channel and the lag of each regressor that is a past output."""
-        channel, lag = np.array(self.lags.terms[: self.lags.n_fed_back], np.int32).reshape(-1, 2).T
-        return channel, lag
-
     def _measured(self, group: Windows) -> Array:
         return _lagged(group.signals, self.lags.terms, self.lags.max_lag)
 
@@ -130,7 +150,7 @@ class FreeRun(Objective):
         errors = self.errors(network, group)
         steps, outputs, windows = errors.shape
         fed, first, size = self.lags.n_fed_back, self.lags.max_lag, len(slots.active)
-        channel, lag = self._fed_back()
+        channel, lag = self.lags.fed_back
         fading = (self.memory ** lag.astype(errors.dtype))[:, None]
         past = jnp.pad(_clipped(errors, group.live[:, None]).swapaxes(0, 1), ((0, 0), (first, 0), (0, 0)))
         regressors = self._measured(group)
@@ -148,10 +168,13 @@ class FreeRun(Objective):
                 total += feedback[term, :, None] * recent[lag[term] - 1, channel[term]]
             # Bounded, so that JᵀJ stays finite along a chaotic path.
             total = jnp.clip(total, -1e15, 1e15)
-            return jnp.concatenate([(total * carried[:, None])[None], recent[:-1]]), total * root
+            innovation = total
+            for back in range(0 if self.taps is None else NOISE_ORDER):
+                innovation -= self.taps[:, back, None, None] * recent[back]
+            return jnp.concatenate([(total * carried[:, None])[None], recent[:-1]]), innovation * root
 
         def add_block(carry: tuple[Array, Linearisation], part: tuple[Array, ...]) -> tuple[Any, None]:
-            regressors, errors, live, root = part
+            regressors, errors, residuals, live, root = part
             forward = Pass.of(network, regressors.swapaxes(0, 1).reshape(-1, block * windows))
             directions = jnp.eye(outputs, dtype=errors.dtype)[..., None] * jnp.ones_like(forward.outputs)
             slopes = (
@@ -162,18 +185,30 @@ class FreeRun(Objective):
             carried = live[:, None] * (jnp.abs(errors) < ERROR_CLIP)
             recent, jacobian = lax.scan(step, carry[0], (activity, slopes, feedback, carried, root))
             jacobian = jacobian.transpose(2, 0, 1, 3).reshape(size, -1)
-            added = Linearisation.of((root[:, None] * errors).ravel(), jacobian)
+            added = Linearisation.of((root[:, None] * residuals).ravel(), jacobian)
             return (recent, jax.tree.map(jnp.add, carry[1], added)), None
 
-        recent = jnp.zeros((max(lag, default=1), outputs, size, windows), errors.dtype)
+        recent = jnp.zeros((max([*lag, NOISE_ORDER]), outputs, size, windows), errors.dtype)
         nothing = Linearisation(*(jnp.zeros(shape, errors.dtype) for shape in ((), size, (size, size))))
-        parts = regressors.swapaxes(0, 1), errors, group.live, jnp.sqrt(group.weight)
+        parts = (
+            regressors.swapaxes(0, 1),
+            errors,
+            self.whitened(errors, group.live),
+            group.live,
+            jnp.sqrt(group.weight),
+        )
         blocks = tuple(part.reshape(-1, block, *part.shape[1:]) for part in parts)
         return lax.scan(add_block, (recent, nothing), blocks)[0][1]
 
 
 def _clipped(error: Array, live: Array) -> Array:
     return live * jnp.clip(error, -ERROR_CLIP, ERROR_CLIP)
+
+
+def _earlier(errors: Array, live: Array) -> Array:
+    """(`NOISE_ORDER`, steps, outputs, windows): the errors 1, 2, … samples before."""
+    padded = jnp.pad(_clipped(errors, live[:, None]), ((NOISE_ORDER, 0), (0, 0), (0, 0)))
+    return jnp.stack([padded[NOISE_ORDER - back : -back] for back in range(1, NOISE_ORDER + 1)])
 
 
 def _lagged(signals: Array, terms: list[tuple[int, int]], first: int) -> Array:

@@ -11,6 +11,7 @@ from jax import Array
 from jaxsparse.core.scaling import namespace
 
 _PRUNING_STEP, _PRUNING_ROUNDS = 0.93, 14
+_SMOOTHING = 1.5, 24.0
 _CYCLE_SAMPLES, _MOST_CYCLES = 240_000, 6
 
 
@@ -18,34 +19,21 @@ class Restart(NamedTuple):
     """How one restart is regularised. No one way suits clean rigs and noisy plants alike.
 
     Attributes:
-        horizon: the samples over which errors build up in training.
-        discount: whether the evidence discounts residuals that are correlated in time.
-        smoothing: the least ridge on the hidden units' input weights; 1 holds them near the size of 1.
         linear: whether the hidden units are shut off.
+        whiten: whether it has a noise model. One helps where errors are disturbances, and not the model's own.
+        smoothing: the least ridge on the hidden units' input weights; 1 holds them near the size of 1.
     """
 
-    horizon: Any = math.inf
-    discount: Any = False
-    smoothing: Any = 0.0
-    linear: Any = False
+    linear: Any
+    whiten: Any
+    smoothing: Any
 
-
-RESTARTS = (
-    Restart(discount=True),
-    Restart(linear=True),
-    Restart(smoothing=6),
-    Restart(),
-    Restart(smoothing=1.5),
-    Restart(horizon=2),
-    # Short records can afford more restarts, and need more smoothing.
-    *(Restart(smoothing=smoothing) for smoothing in (3, 5, 8, 12, 20)),
-    Restart(discount=True, smoothing=3),
-)
-
-
-def restart_number(number: Any) -> Restart:
-    """The entry of `RESTARTS` for a number that may be traced. Numbers past the end go round again."""
-    return Restart(*(jnp.asarray(field)[number % len(RESTARTS)] for field in zip(*RESTARTS, strict=True)))
+    @classmethod
+    def of(cls, number: Any) -> "Restart":
+        """For a number that may be traced. Steps of the golden ratio spread any count of them evenly."""
+        least, most = _SMOOTHING
+        smoothing = (number > 2) * least * (most / least) ** ((number - 3) * 0.618 % 1)
+        return cls(number == 1, (number == 1) | (number % 3 == 0), smoothing)
 
 
 class Round(NamedTuple):

@@ -46,13 +46,23 @@ def test_the_loss_is_the_models_own_error_restarted_at_a_gap(x64, memory, horizo
     assert jax.jit(FreeRun.loss)(objective(memory), network()) == pytest.approx(expected)
 
 
+def test_the_noise_model_is_least_squares_on_the_errors(x64):
+    problem = FreeRun(cut(SIGNALS, np.ones(200, bool)), 1.0, 1.0, LAGS)
+    fitted = jax.jit(FreeRun.with_noise_model)(problem, network(), True)[0]
+    errors = NARX(network(), LAGS).simulate(SIGNALS[:, 2:], SIGNALS[:, :2]) - SIGNALS[:, :2]
+    fits = [np.linalg.lstsq(np.c_[own[2:-1], own[1:-2]], own[3:]) for own in errors.T]
+    np.testing.assert_allclose(fitted.taps, [fit[0] for fit in fits], atol=1e-5)
+    assert jax.jit(FreeRun.loss)(fitted, network()) == pytest.approx(sum(fit[1].item() for fit in fits))
+
+
 def test_sensitivities_match_automatic_differentiation(x64):
-    problem, net = objective(0.9), network()
+    problem, net = dataclasses.replace(objective(0.9), taps=np.array([[0.9, -0.2], [0.5, 0.1]])), network()
     slots = Slots.of(net, 36)
     group = jax.tree.map(lambda leaf: leaf[0], problem.windows)
 
     def residuals(theta):
-        return (problem.errors(slots.write(net, theta), group) * group.weight[:, None]).ravel()
+        errors = problem.errors(slots.write(net, theta), group)
+        return (problem.whitened(errors, group.live) * group.weight[:, None]).ravel()
 
     theta = slots.read(net)
     r, jacobian = jax.jit(lambda theta: (residuals(theta), jax.jacfwd(residuals)(theta)))(theta)

@@ -15,23 +15,23 @@ from jaxsparse.core.programs import Program
 from jaxsparse.core.pytree import entry
 from jaxsparse.core.status import Status
 from jaxsparse.core.threads import side_by_side
+from jaxsparse.estimators.dynamic.autoregression import innovations
+from jaxsparse.estimators.dynamic.recordings import Signal
 from jaxsparse.models.narx import NARX
 from jaxsparse.run.loop import Run
 from jaxsparse.run.path import follow
 from jaxsparse.run.progress import Progress
 from jaxsparse.run.validation import Procedure, Trained
 from jaxsparse.solvers.dynamic.free_run_development import FreeRunDevelopment
-from jaxsparse.solvers.dynamic.schedule import RESTARTS
+from jaxsparse.solvers.dynamic.schedule import Restart
 from jaxsparse.solvers.dynamic.windows import Layout, Signals
 
 _SEARCH_SAMPLES, _LONGEST_SEARCH_WINDOW = 8192, 4096
 # A network must beat the linear restart by this factor: on noisy data the best of several wins by luck.
-_CLEARLY_BETTER = 0.95
+CLEARLY_BETTER = 0.95
 _ROUNDING = 1e-6
 # Up to this many samples in all restarts, the held-out ones alone are a poor judge.
 _FEW_SAMPLES, _FEWEST_TOP_RESTARTS = 24_000, 3
-# Errors are slow, and not white noise, if each has this correlation with the one before.
-_SLOW, _SHORT_HORIZON = 0.25, 3.0
 
 
 @Program
@@ -50,6 +50,7 @@ class RestartSearch(Procedure):
     Args:
         solver: with the settings of the final fit, and the capacity for the first of the falling `path`.
         stretch: for each sample, its held-out stretch, or −1.
+        filters: (outputs, order): held-out errors are judged after this noise model.
     """
 
     def __init__(
@@ -58,11 +59,12 @@ class RestartSearch(Procedure):
         signals: Signals,
         stretch: np.ndarray,
         path: Sequence[int],
-        restarts: int,
+        restarts: Sequence[int],
+        filters: Signal,
         key: Array,
         progress: Progress | None,
     ) -> None:
-        self._solver, self._signals = solver, signals
+        self._solver, self._signals, self._restarts, self._filters = solver, signals, restarts, filters
         self._held = stretch == np.unique(stretch[(stretch >= 0) & (signals.weight > 0)])[:, None]
         self._training = signals._replace(weight=signals.weight * (stretch < 0))
         if not len(self._held) or not self._training.weight.any():
@@ -74,19 +76,19 @@ class RestartSearch(Procedure):
             # The search reads the whole record, so one program can serve it and the polish.
             self._solver = replace(solver, capacity=solver.max_budget)
             self._search = replace(self._solver, polish=False, start=solver.blank_model(signals))
-        each = [replace(self._search, restart=number) for number in range(restarts)]
+        each = [replace(self._search, restart=number) for number in restarts]
         if progress:
-            progress(0, restarts)
+            progress(0, len(restarts))
         # The key is that of a sweep's first seed.
         searched = side_by_side(
             lambda one: follow(one, self._training, folded(key, 0), path), each, progress=progress
         )
         self._runs: Run = stacked(list(searched))
-        self._linear = np.array([RESTARTS[number % len(RESTARTS)].linear for number in range(restarts)])
+        self._linear = Restart.of(np.array(restarts)).linear
         self._sums = np.stack([self._held_out_sums(self._models(place)) for place in range(len(path))])
         self._sums[~Status.usable(self._runs.status.T[: len(path)])] = np.inf
         self._weights = self._held @ signals.weight
-        self._is_short = len(stretch) * restarts <= _FEW_SAMPLES and math.isinf(solver.horizon)
+        self._is_short = len(stretch) * len(restarts) <= _FEW_SAMPLES and math.isinf(solver.horizon)
         self._reversed = [self._on_reversed_input(self._models(place)) for place in range(len(path))]
 
     @property
@@ -107,13 +109,19 @@ class RestartSearch(Procedure):
             jax.tree.map(lambda leaf: leaf[winners, places], self._runs), {"validation_loss": loss}
         )
 
+    def trained(self, place: int) -> NARX:
+        """The winner at this place of the path, which has not seen the held-out samples."""
+        model: NARX = entry(self._models(place), self._winner(self._held_out(place), self._reversed[place]))
+        return model
+
     def _models(self, place: int) -> NARX:
         models: NARX = jax.tree.map(lambda leaf: leaf[:, place], self._runs.model)
         return models
 
     def _held_out_sums(self, models: NARX) -> np.ndarray:
         """(models, stretches): the weighted sum of the squared errors."""
-        squares = np.square(_errors(self._search, models, self._signals)).mean(2)
+        errors = np.asarray(_errors(self._search, models, self._signals))
+        squares = np.square([innovations(own, self._filters) for own in errors]).mean(2)
         return np.asarray(np.nan_to_num((squares * self._signals.weight) @ self._held.T, nan=np.inf))
 
     def _held_out(self, place: int, stretches: Any = slice(None)) -> np.ndarray:
@@ -138,20 +146,16 @@ class RestartSearch(Procedure):
             disagreement = np.linalg.norm(runs - np.median(runs[top_restarts], axis=0), axis=1)
             # Where the linear restart differs from networks it is biased, and its held-out error shows that.
             errors = np.hypot(errors, np.where(self._linear, 0, np.nan_to_num(disagreement, nan=np.inf)))
-        return int(np.argmin(np.maximum(errors, _ROUNDING) * np.where(self._linear, _CLEARLY_BETTER, 1)))
+        return int(np.argmin(np.maximum(errors, _ROUNDING) * np.where(self._linear, CLEARLY_BETTER, 1)))
 
     def _polished(self, place: int, budget: int, key: Array, progress: Progress | None) -> Trained:
         """The winner, fitted on all samples. On a short record every restart is, before one is chosen."""
         errors, models = self._held_out(place), self._models(place)
         each = [
-            replace(self._solver, budget=budget, restart=n, start=entry(models, n))
-            for n in range(len(errors))
+            replace(self._solver, budget=budget, restart=number, start=entry(models, index))
+            for index, number in enumerate(self._restarts)
         ]
         winner = self._winner(errors, None)
-        if self._linear[winner]:
-            each[winner] = self._refit_short_horizon(
-                each[winner], self._sums[place, winner].sum(), place, key
-            )
         if not self._is_short:
             return Trained(follow(each[winner], self._signals, key, [budget], progress=progress), {})
         polished = side_by_side(
@@ -160,20 +164,3 @@ class RestartSearch(Procedure):
         runs = jax.tree.map(lambda *leaves: np.concatenate(leaves), *polished)
         errors = np.where(Status.usable(runs.status), errors, np.inf)
         return Trained(entry(runs, [self._winner(errors, self._on_reversed_input(runs.model))]), {})
-
-    def _refit_short_horizon(
-        self, solver: FreeRunDevelopment, held_out_sum: float, place: int, key: Array
-    ) -> FreeRunDevelopment:
-        """Where a linear model leaves slow errors, its solver at a short horizon, if about as good.
-
-        Slow errors are disturbances or drift. A free run fits those of this record, and they do not recur.
-        """
-        if solver.horizon <= _SHORT_HORIZON:
-            return solver
-        errors = np.asarray(_errors(self._search, self._models(place), self._signals))[solver.restart]
-        errors = errors * np.sqrt(self._training.weight[:, None])
-        if np.vdot(errors[1:], errors[:-1]) <= _SLOW * np.vdot(errors, errors):
-            return solver
-        short = replace(solver, horizon=_SHORT_HORIZON)
-        models = follow(short, self._training, key, [solver.budget]).model
-        return short if _CLEARLY_BETTER**2 * self._held_out_sums(models).sum() <= held_out_sum else solver

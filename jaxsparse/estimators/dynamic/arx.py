@@ -1,9 +1,10 @@
 """The linear ARX model: the yardstick for a fit, and the measure of how slow the system is."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxsparse.core.scaling import Scaling
-from jaxsparse.estimators.recordings import Recordings, Signal
+from jaxsparse.estimators.dynamic.recordings import Recordings, Signal
 from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.lags import Lags
 from jaxsparse.models.narx import NARX
@@ -12,9 +13,10 @@ from jaxsparse.models.network import Network
 _BLOCK = 16_384
 
 
-def least_squares(data: Recordings, lags: Lags) -> NARX:
-    """The model that best predicts the counted samples one step ahead."""
-    rows = data.rows(lags.max_lag)
+def least_squares(data: Recordings, lags: Lags, sampled: bool = False) -> NARX:
+    """The model that best predicts the counted samples one step ahead; or a sample of them."""
+    data = data.steady(lags.max_lag)
+    rows = data.sample(lags.max_lag) if sampled else data.rows(lags.max_lag)
     width, outputs = len(lags.terms), data.y.shape[1]
     # QR in blocks: memory stays bounded, and nearly collinear lags keep digits that XᵀX would lose.
     factor = np.empty((0, width + 1 + outputs))
@@ -32,11 +34,19 @@ def linear_narx(lags: Lags, solution: Signal, scaling: Scaling, flat: bool) -> N
     return NARX(Network(solution[:-1], solution[-1], architecture.allowed, scaling, architecture, flat), lags)
 
 
+def poles(lags: Lags, weights: Signal) -> NDArray[np.complex128]:
+    """Of the linear model with these weights, (regressors, outputs)."""
+    outputs = len(lags.outputs)
+    fed = [
+        (term, own) for term, own in zip(lags.terms[: lags.n_fed_back], weights, strict=False) if own.any()
+    ]
+    companion = np.eye(outputs * max((lag for (_, lag), _ in fed), default=0), k=-outputs)
+    for (channel, lag), own in fed:
+        companion[:outputs, (lag - 1) * outputs + channel] = own
+    return np.linalg.eigvals(companion).astype(complex)
+
+
 def time_constant(linear: NARX) -> float:
     """The samples that the slowest mode of a linear model of standardised signals takes to fall by e."""
-    outputs, fed = len(linear.lags.outputs), linear.lags.terms[: linear.lags.n_fed_back]
-    companion: Signal = np.eye(outputs * max((lag for _, lag in fed), default=1), k=-outputs)
-    for (channel, lag), weights in zip(fed, linear.network.weights, strict=False):
-        companion[:outputs, (lag - 1) * outputs + channel] = weights
-    slowest = np.abs(np.linalg.eigvals(companion)).max()
+    slowest = np.abs(poles(linear.lags, linear.network.weights)).max(initial=0)
     return float(-1 / np.log(np.clip(slowest, 1e-9, 1 - 1e-9)))
