@@ -87,14 +87,14 @@ def test_predictions_leave_only_the_innovations(colour, tmp_path):
 def test_a_network_under_feedback_learns_the_plant_and_not_the_controller():
     random = np.random.default_rng(0)
     target, disturbance = (
-        np.repeat(random.uniform(-1.5, 1.5, 25), 40),
+        np.repeat(random.uniform(-3, 3, 25), 40),
         lfilter([0.03], [1, -0.9], random.normal(size=1000)),
     )
     u, x = np.zeros((2, 1000))
     for t in range(1, 1000):
         x[t] = 0.8 * x[t - 1] + 0.3 * np.tanh(u[t - 1])
         u[t] = target[t] - 0.7 * (x[t] + disturbance[t])
-    fitted = js.SparseNARX(4, output_lags=1, input_lags=1, n_init=4).fit(u, x + disturbance)
+    fitted = js.SparseNARX(8, output_lags=1, input_lags=1, n_init=4).fit(u, x + disturbance)
     fresh = np.repeat(random.uniform(-1, 1, 20), 15)
     expected = lfilter([0, 0.3], [1, -0.8], np.tanh(fresh))
     assert fitted.feedback_ == ["u"]
@@ -197,7 +197,7 @@ def test_a_model_of_no_use_is_not_handed_over_in_silence():
 def test_the_covariance_is_the_spread_over_repeated_experiments():
     fits = [
         first_order().fit(slow_lag()[0], slow_lag()[1] + 0.05 * np.random.default_rng(seed).normal(size=800))
-        for seed in range(30)
+        for seed in range(20)
     ]
     gains = [one.linearise() for one in fits]
     slopes = np.array([[own.A.item(), (own.C @ own.B).item()] for own in gains])

@@ -21,7 +21,7 @@ from jaxsparse.models.lags import Lags
 
 SEARCH_SAMPLES = 8192
 _VALIDATION_SAMPLES, _FINAL_SAMPLES = 32_768, 131_072
-_CHANCE, _MOST_FEATURES = 1e-3, 8
+_CHANCE, _MOST_FEATURES = 3e-3, 8
 
 
 class _Part(NamedTuple):
@@ -180,10 +180,9 @@ def _passes(problem: BoxJenkins, fit: Fit) -> bool:
             seen = stretch.observed[first:, output]
             block = np.c_[np.ones(len(seen)), *powers, error[first:, output]][seen]
             if len(block) > len(taps):
-                block = lfilter(np.r_[1, -taps], 1, block, axis=0) * np.sqrt(
-                    stretch.weight[first:][seen, None]
-                )
-                blocks.append(block[len(taps) :])
+                # A term that drives the plant is smoothed by it, which about undoes the whitening.
+                block = np.c_[block[:, :-1], lfilter(np.r_[1, -taps], 1, block, axis=0)]
+                blocks.append((block * np.sqrt(stretch.weight[first:][seen, None]))[len(taps) :])
         if not blocks:
             return False
         columns, innovations = np.hsplit(np.vstack(blocks), [-1])

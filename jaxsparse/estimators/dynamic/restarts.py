@@ -16,6 +16,7 @@ from jaxsparse.core.pytree import entry
 from jaxsparse.core.status import Status
 from jaxsparse.core.threads import side_by_side
 from jaxsparse.estimators.dynamic.autoregression import innovations
+from jaxsparse.estimators.dynamic.consensus import Consensus
 from jaxsparse.estimators.dynamic.recordings import Signal
 from jaxsparse.models.narx import NARX
 from jaxsparse.run.loop import Run
@@ -31,7 +32,11 @@ _SEARCH_SAMPLES, _LONGEST_SEARCH_WINDOW = 8192, 4096
 CLEARLY_BETTER = 0.95
 _ROUNDING = 1e-6
 # Up to this many samples in all restarts, the held-out ones alone are a poor judge.
-_FEW_SAMPLES, _FEWEST_TOP_RESTARTS = 24_000, 3
+_FEW_SAMPLES, _FEWEST_VOTERS = 24_000, 3
+# With less held-out error, in standard deviations, the last fit gains more from the record alone.
+_LITTLE_ERROR = 0.05
+# Feedback biases a free run by about the square of the disturbance, in standard deviations.
+_LITTLE_DISTURBANCE = 0.1
 
 
 @Program
@@ -50,7 +55,7 @@ class RestartSearch(Procedure):
     Args:
         solver: with the settings of the final fit, and the capacity for the first of the falling `path`.
         stretch: for each sample, its held-out stretch, or −1.
-        filters: (outputs, order): held-out errors are judged after this noise model.
+        filters: (outputs, order): under feedback, the noise model after which held-out errors are judged.
     """
 
     def __init__(
@@ -64,7 +69,7 @@ class RestartSearch(Procedure):
         key: Array,
         progress: Progress | None,
     ) -> None:
-        self._solver, self._signals, self._restarts, self._filters = solver, signals, restarts, filters
+        self._solver, self._signals, self._restarts, self.filters = solver, signals, restarts, filters[:, :0]
         self._held = stretch == np.unique(stretch[(stretch >= 0) & (signals.weight > 0)])[:, None]
         self._training = signals._replace(weight=signals.weight * (stretch < 0))
         if not len(self._held) or not self._training.weight.any():
@@ -85,11 +90,12 @@ class RestartSearch(Procedure):
         )
         self._runs: Run = stacked(list(searched))
         self._linear = Restart.of(np.array(restarts)).linear
-        self._sums = np.stack([self._held_out_sums(self._models(place)) for place in range(len(path))])
-        self._sums[~Status.usable(self._runs.status.T[: len(path)])] = np.inf
         self._weights = self._held @ signals.weight
+        self._sums = self._held_out_sums(len(path))
+        if filters.size and self._sums.sum(2).min() > _LITTLE_DISTURBANCE**2 * self._weights.sum():
+            self.filters = filters
+            self._sums = self._held_out_sums(len(path))
         self._is_short = len(stretch) * len(restarts) <= _FEW_SAMPLES and math.isinf(solver.horizon)
-        self._reversed = [self._on_reversed_input(self._models(place)) for place in range(len(path))]
 
     @property
     def folds(self) -> np.ndarray:
@@ -103,7 +109,7 @@ class RestartSearch(Procedure):
             return self._polished(path.index(stop), stop, key, progress)
         own, places = self._held @ fold[1] > 0, list(range(len(path)))
         others = ~own if len(own) > 1 else own
-        winners = [self._winner(self._held_out(place, others), self._reversed[place]) for place in places]
+        winners = [self._winner(self._held_out(place, others)) for place in places]
         loss = self._sums[places, winners][:, own].sum(1) / self._weights[own].sum()
         return Trained(
             jax.tree.map(lambda leaf: leaf[winners, places], self._runs), {"validation_loss": loss}
@@ -111,56 +117,42 @@ class RestartSearch(Procedure):
 
     def trained(self, place: int) -> NARX:
         """The winner at this place of the path, which has not seen the held-out samples."""
-        model: NARX = entry(self._models(place), self._winner(self._held_out(place), self._reversed[place]))
+        model: NARX = entry(self._models(place), self._winner(self._held_out(place)))
         return model
 
     def _models(self, place: int) -> NARX:
         models: NARX = jax.tree.map(lambda leaf: leaf[:, place], self._runs.model)
         return models
 
-    def _held_out_sums(self, models: NARX) -> np.ndarray:
-        """(models, stretches): the weighted sum of the squared errors."""
-        errors = np.asarray(_errors(self._search, models, self._signals))
-        squares = np.square([innovations(own, self._filters) for own in errors]).mean(2)
-        return np.asarray(np.nan_to_num((squares * self._signals.weight) @ self._held.T, nan=np.inf))
+    def _held_out_sums(self, places: int) -> np.ndarray:
+        """(places, restarts, stretches): the weighted sum of the squared errors."""
+
+        def of_place(place: int) -> np.ndarray:
+            errors = np.asarray(_errors(self._search, self._models(place), self._signals))
+            squares = np.square([innovations(own, self.filters) for own in errors]).mean(2)
+            return np.asarray(np.nan_to_num((squares * self._signals.weight) @ self._held.T, nan=np.inf))
+
+        return np.where(
+            Status.usable(self._runs.status.T[:places, :, None]), list(map(of_place, range(places))), np.inf
+        )
 
     def _held_out(self, place: int, stretches: Any = slice(None)) -> np.ndarray:
         """(restarts,): the root-mean-square error on these stretches."""
         return np.asarray(np.sqrt(self._sums[place][:, stretches].sum(1) / self._weights[stretches].sum()))
 
-    def _on_reversed_input(self, models: NARX) -> np.ndarray | None:
-        """(restarts, cells) on a short record. Played backwards, the input leads to states not trained on."""
-        if not self._is_short:
-            return None
-        u: Any = np.array(self._signals.X)
-        measured, weight = self._signals.measured, self._signals.weight
-        u[measured] = u[measured][::-1]
-        errors = np.asarray(_errors(self._search, models, self._signals._replace(X=u)))
-        share = weight[:, None] / weight.sum() / errors.shape[2]
-        return np.reshape(errors * np.sqrt(share), (len(errors), -1))
-
-    def _winner(self, errors: np.ndarray, runs: np.ndarray | None) -> int:
-        """The restart with the least error, counting how far each of `runs` strays from the better ones."""
-        top_restarts = np.argsort(errors)[: max(2 * len(errors) // 3, _FEWEST_TOP_RESTARTS)]
-        if runs is not None and len(top_restarts) >= _FEWEST_TOP_RESTARTS:
-            disagreement = np.linalg.norm(runs - np.median(runs[top_restarts], axis=0), axis=1)
-            # Where the linear restart differs from networks it is biased, and its held-out error shows that.
-            errors = np.hypot(errors, np.where(self._linear, 0, np.nan_to_num(disagreement, nan=np.inf)))
+    def _winner(self, errors: np.ndarray) -> int:
         return int(np.argmin(np.maximum(errors, _ROUNDING) * np.where(self._linear, CLEARLY_BETTER, 1)))
 
     def _polished(self, place: int, budget: int, key: Array, progress: Progress | None) -> Trained:
-        """The winner, fitted on all samples. On a short record every restart is, before one is chosen."""
-        errors, models = self._held_out(place), self._models(place)
-        each = [
-            replace(self._solver, budget=budget, restart=number, start=entry(models, index))
-            for index, number in enumerate(self._restarts)
-        ]
-        winner = self._winner(errors, None)
-        if not self._is_short:
-            return Trained(follow(each[winner], self._signals, key, [budget], progress=progress), {})
-        polished = side_by_side(
-            lambda solver: follow(solver, self._signals, key, [budget]), each, progress=progress
+        """The winner, fitted on all samples. On a short record it is the one nearest to the others."""
+        errors, models, signals = self._held_out(place), self._models(place), self._signals
+        winner, better = self._winner(errors), np.argsort(errors)[: max(2 * len(errors) // 3, _FEWEST_VOTERS)]
+        if self._is_short and errors[winner] > _LITTLE_ERROR and len(better) >= _FEWEST_VOTERS:
+            voters = [entry(models, index) for index in better]
+            signals, nearest = Consensus.of(voters, signals, self._held.any(0) * signals.weight)
+            winner = better[nearest]
+        solver = replace(
+            self._solver, budget=budget, restart=self._restarts[winner], start=entry(models, winner)
         )
-        runs = jax.tree.map(lambda *leaves: np.concatenate(leaves), *polished)
-        errors = np.where(Status.usable(runs.status), errors, np.inf)
-        return Trained(entry(runs, [self._winner(errors, self._on_reversed_input(runs.model))]), {})
+        solver = solver if signals is self._signals else replace(solver, capacity=None)
+        return Trained(follow(solver, signals, key, [budget], progress=progress), {})

@@ -35,7 +35,9 @@ if TYPE_CHECKING:
     from jaxsparse.estimators.narx import SparseNARX
 
 _SHORT_RECORD = 1500
-_MOST_AUTO_HIDDEN_LINKS, _RESIDUALS_A_LINK = 64, 10
+_RESIDUALS_A_LINK = 10
+# "auto" tries links beyond the linear ones: one for so many residuals, within these bounds.
+_RESIDUALS_A_HIDDEN_LINK, _HIDDEN_LINKS = 64, (16, 64)
 # Windows are long beside the system's slowest mode, so that they show what a free run does.
 _TIME_CONSTANTS, _WINDOWS = 16, (512, 16_384)
 _LINEAR_SHARE, _SEARCH_SHARE = 0.1, 0.6
@@ -160,13 +162,18 @@ class ModelSearch:
         count = settings.n_init or (12 if len(rows) * data.y.shape[1] <= _SHORT_RECORD else 6)
         restarts = [number for number in range(count) if not (rival and Restart.of(number).linear)]
         # Under feedback a free run rewards a model that has learnt the disturbance from the controller.
-        whiten = False if observed[rows].mean() < _MOSTLY_OBSERVED else any(self.feedback) or None
-        filters = rival[0].filters if rival and whiten else np.zeros((data.y.shape[1], 0))
+        whiten = False if observed[rows].mean() < _MOSTLY_OBSERVED else None
+        filters = (
+            rival[0].filters
+            if rival and any(self.feedback) and whiten is None
+            else np.zeros((data.y.shape[1], 0))
+        )
         solver, signals = self._windowed(replace(solver, budget=budgets[-1], whiten=whiten), signals, lags)
         held = padded(self._held, len(signals.X), constant_values=-1)
         search = RestartSearch(
             solver, signals, held, budgets[::-1], restarts, filters, key, part_of(progress, 0, _SEARCH_SHARE)
         )
+        filters = search.filters
         validation = Validation(search, [budgets], search.folds[None], key)
         if rival:
             network = jax.device_get(search.trained(budgets[::-1].index(validation.budget)))
@@ -216,8 +223,11 @@ class ModelSearch:
     def _budgets(self, solver: FreeRunDevelopment, signals: Signals) -> list[int]:
         lags = solver.lags(signals)
         most = math.inf if solver.hidden is None else solver.architecture(lags).max_links
-        supported = max(int(np.count_nonzero(signals.weight)) * len(lags.outputs) // _RESIDUALS_A_LINK, 2)
-        top = int(min(most, supported, len(lags.terms) * len(lags.outputs) + _MOST_AUTO_HIDDEN_LINKS))
+        residuals = int(np.count_nonzero(signals.weight)) * len(lags.outputs)
+        hidden = np.clip(residuals // _RESIDUALS_A_HIDDEN_LINK, *_HIDDEN_LINKS)
+        top = int(
+            min(most, max(residuals // _RESIDUALS_A_LINK, 2), len(lags.terms) * len(lags.outputs) + hidden)
+        )
         (budgets,) = budget_stages(
             self._settings.budget,
             lambda: ladder(1, top, tops=()),

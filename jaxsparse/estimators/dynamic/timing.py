@@ -14,7 +14,7 @@ TIME_NAME = re.compile(
     r"(?i)((?-i:t)|time|time[\W_]?stamp|date[\W_]?time)([\W_]+(m?s|secs?|seconds|min|h|utc)\W*)?"
 )
 # In samples. Jitter under a quarter is accepted, and the rest allows for the error of the fitted clock.
-_MOST_JITTER = 0.3
+_MOST_JITTER, _MOST_ODD = 0.3, 0.499
 # After so many samples a logger may resume in any phase. So many slow steps in a row are another rate.
 _LONG_OUTAGE = 10
 
@@ -57,11 +57,10 @@ def clock_of(times: NDArray[np.float64], where: Callable[[int], str]) -> Clock:
     counts = np.maximum(np.rint(steps / step), 1)
     part = np.r_[0, np.cumsum(counts > _LONG_OUTAGE)]
     ticks, elapsed = (_centred(values, part) for values in (np.r_[0, np.cumsum(counts)], elapsed))
-    step = float(ticks @ elapsed / (ticks @ ticks))
-
     odd = np.where(counts > _LONG_OUTAGE, 0, np.abs(steps / step - counts))
+    step = float(ticks @ elapsed / (ticks @ ticks))
     slow = np.convolve(counts > 1, np.ones(_LONG_OUTAGE))[_LONG_OUTAGE - 1 :] == _LONG_OUTAGE
-    if slow.any() or odd.max() > 0.495 or np.abs(elapsed / step - ticks).max() > _MOST_JITTER:
+    if slow.any() or odd.max() > _MOST_ODD or np.abs(elapsed / step - ticks).max() > _MOST_JITTER:
         first = int((slow if slow.any() else odd >= 0.9 * odd.max()).argmax())
         raise ValueError(
             f"{where(int(order[first + 1]))}: the sampling is uneven. This sample comes {steps[first]:.6g} after "

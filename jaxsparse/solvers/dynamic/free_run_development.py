@@ -92,7 +92,7 @@ class FreeRunDevelopment(Solver):
             `polish` it only gives the architecture.
         capacity: the largest budget that the compiled code serves; by default this one, rounded up.
         whiten: whether the errors are whitened by a noise model, as a log under feedback needs. By default
-            every third restart does so, and the linear one.
+            those of odd restarts are.
 
     >>> import jaxsparse as js
     >>> from scipy.signal import lfilter
@@ -329,7 +329,7 @@ class FreeRunDevelopment(Solver):
         )
         # Over a short horizon a linear model can follow nonlinear effects by being unstable, and stay so.
         horizon = jnp.where(own.linear & ~is_first, jnp.inf, horizon)
-        horizon = jnp.minimum(horizon, limit := self.horizon_for(objective.lags))
+        horizon = jnp.minimum(horizon, limit := jnp.minimum(own.horizon, self.horizon_for(objective.lags)))
         objective = replace(objective, memory=(1 - 1 / horizon).astype(dtype))
         # A limited horizon is a noise model already.
         whiten = (own.whiten if self.whiten is None else self.whiten) & jnp.isinf(limit) & ~is_first
@@ -346,7 +346,7 @@ class FreeRunDevelopment(Solver):
         ridges = [
             jnp.where(is_first, first, jnp.where(shut, _SHUT, one + _LEAST_RIDGE)) for one in (least, most)
         ]
-        return replace(objective, redundancy=jnp.where(whiten, redundancy, 1)), ridges
+        return replace(objective, redundancy=jnp.where(whiten | (self.restart == 0), redundancy, 1)), ridges
 
 
 def _hashable(lags: Any) -> Any:

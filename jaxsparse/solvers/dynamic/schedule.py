@@ -11,7 +11,7 @@ from jax import Array
 from jaxsparse.core.scaling import namespace
 
 _PRUNING_STEP, _PRUNING_ROUNDS = 0.93, 14
-_SMOOTHING = 1.5, 24.0
+_SMOOTHING, _SHORT_HORIZON = (1.5, 24.0), 2
 _CYCLE_SAMPLES, _MOST_CYCLES = 240_000, 6
 
 
@@ -20,20 +20,22 @@ class Restart(NamedTuple):
 
     Attributes:
         linear: whether the hidden units are shut off.
+        horizon: the samples over which errors build up. A short one keeps an integrator from drifting off.
         whiten: whether it has a noise model. One helps where errors are disturbances, and not the model's own.
         smoothing: the least ridge on the hidden units' input weights; 1 holds them near the size of 1.
     """
 
     linear: Any
+    horizon: Any
     whiten: Any
     smoothing: Any
 
     @classmethod
     def of(cls, number: Any) -> "Restart":
         """For a number that may be traced. Steps of the golden ratio spread any count of them evenly."""
-        least, most = _SMOOTHING
+        xp, (least, most) = namespace(np.int32(0) + number), _SMOOTHING
         smoothing = (number > 2) * least * (most / least) ** ((number - 3) * 0.618 % 1)
-        return cls(number == 1, (number == 1) | (number % 3 == 0), smoothing)
+        return cls(number == 1, xp.where(number == 2, _SHORT_HORIZON, np.inf), number % 2 == 1, smoothing)
 
 
 class Round(NamedTuple):
