@@ -220,10 +220,12 @@ def _without_the_end(fitted: Any, data: Recordings, names: Names) -> tuple[Any, 
 
 
 def _facts(fitted: Any, lags: dict[str, tuple[int, ...]]) -> dict[str, Any]:
+    from jaxsparse.export.graph import graph_of
+
     return {
         "connections": fitted.n_connections_,
         "budget": fitted.budget_,
-        "hidden_units": int(fitted.model_.network.used_units.sum()),
+        "hidden_units": len(graph_of(fitted).units),
         "inputs": [name for name in fitted.input_names_ if lags[name]],
         "outputs": fitted.output_names_,
         "max_lag": fitted.max_lag_,

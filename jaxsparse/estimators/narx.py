@@ -151,8 +151,9 @@ class SparseNARX(BaseEstimator):
             if not channel.any():
                 warnings.warn(f"the input {name!r} is constant, so its effect cannot be learnt", stacklevel=3)
         with jax.enable_x64(True), progress_bar("Fitting", progress) as report:
-            search = ModelSearch(self, data, weight, self._held_out(data))
-            model, self.budget_, curve = search.run(report)
+            search = ModelSearch(self, data, weight, held := self._held_out(data))
+            found = search.run(report)
+        model, self.budget_, curve = found.final(), found.budget, found.curve
         predictor = Predictor(data, weight, model.max_lag)
         model = predictor.with_noise(model)
         # Rescaling multiplies the weights into each output, and its bias, by that output's scale.
@@ -178,7 +179,7 @@ class SparseNARX(BaseEstimator):
         )
         self.long_arx_ = least_squares(data, long).rescaled(*scalings)
         self.model_: NARX = model.rescaled(*scalings)
-        self._judge(search, model, data)
+        self._judge(search, model, data, held >= 0)
         return self
 
     def simulate(self, u: Any, y_init: Any) -> Any:
@@ -317,15 +318,15 @@ class SparseNARX(BaseEstimator):
             )
         return data.without(found)
 
-    def _judge(self, search: ModelSearch, model: NARX, data: Recordings) -> None:
+    def _judge(self, search: ModelSearch, model: NARX, data: Recordings, held: np.ndarray) -> None:
         """Warn of a model that is of no use."""
-        horizon = self.horizon or (None if any(model.lags.inputs) or self.input_names_ else 1)
+        horizon = self.horizon or (None if self.input_names_ else 1)
         errors = search.errors(model, None if horizon in (None, math.inf) else round(horizon))
         counted = ~np.isnan(errors) & (data.counted is None or data.counted[:, None])
         errors = np.sqrt(np.mean(errors**2, axis=0, where=counted))
         if len(errors) == 1 and not horizon:
             # A model can follow the noise of the samples that it was fitted to.
-            errors = np.maximum(errors, self.validation_error_ / search.held_out_spread)
+            errors = np.maximum(errors, self.validation_error_ / max(np.sqrt(np.mean(data.y[held] ** 2)), 1))
         reads = bool(model.network.masked()[0][model.lags.n_fed_back : len(model.lags.terms)].any())
         self.verdict_ = verdict.complaints(errors, reads if self.input_names_ else None, self.output_names_)
         for complaint in self.verdict_:

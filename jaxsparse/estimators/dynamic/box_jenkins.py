@@ -73,9 +73,10 @@ class BoxJenkins:
         ridge[:fed] = _FEEDBACK_RIDGE * self.terms[1, :fed][mask[:fed].any(1)].max(initial=1)
         return ridge
 
-    def errors(self, fit: Fit) -> list[Signal]:
-        """For each stretch, (samples, outputs): simulated less measured, from the estimated start."""
-        return [_Run(self, stretch, fit.weights, fit.mask).errors for stretch in self.stretches]
+    def errors(self, fit: Fit, measured_start: bool = False) -> list[Signal]:
+        """For each stretch, (samples, outputs): simulated less measured. By default the start is estimated."""
+        runs = (_Run(self, stretch, fit.weights, fit.mask) for stretch in self.stretches)
+        return [run.plain_errors if measured_start else run.errors for run in runs]
 
     def normal_equations(self, fit: Fit, free: Mask) -> tuple[Signal, Signal]:
         """Half the cost's gradient, and its Gauss-Newton matrix, over the `free` entries of the table."""
@@ -193,7 +194,8 @@ class _Run:
         residual = self._whitened(errors[None])
         shift = (self._inverse @ (self._modes @ residual[0]))[None]
         self.residual = self._less(residual, shift)[0]
-        self.errors = np.zeros((length, outputs))
+        self.errors, self.plain_errors = np.zeros((2, length, outputs))
+        self.plain_errors[self._start :] = errors.reshape(-1, outputs)
         self.errors[self._start :] = (errors - shift[0] @ modes).reshape(-1, outputs)
         self.misfit = float(self.residual @ self.residual)
         self.transient = float(np.vdot(modes, modes) - len(modes)) / modes.shape[1]

@@ -9,6 +9,8 @@ from scipy.stats import chi2
 from jaxsparse.estimators.dynamic.recordings import Recordings, Signal
 from jaxsparse.models.lags import Lags
 
+# A model that lowers the squared free-run error by more than this factor has not done so by feedback's bias.
+MOST_BIAS = 2.0
 _OUTPUT_LAGS, _INPUT_LAGS, _LAW_LAGS = 4, 30, 3
 _CHANCE, _LEAST_SHARE = 1e-4, 0.02
 # In standard deviations of the input.

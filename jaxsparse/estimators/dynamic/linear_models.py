@@ -1,27 +1,34 @@
-"""The linear side of `SparseNARX`: a model at any budget, its held-out errors, and a test for what it misses."""
+"""The linear side of `SparseNARX`: a model at any budget, and its held-out errors."""
 
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
-from scipy.stats import chi2
 
+from jaxsparse.core.scaling import Scaling
 from jaxsparse.estimators.dynamic.arx import least_squares
-from jaxsparse.estimators.dynamic.autoregression import LEAST_SPREAD, stacked_filters
+from jaxsparse.estimators.dynamic.autoregression import stacked_filters
 from jaxsparse.estimators.dynamic.box_jenkins import BoxJenkins, Fit, Mask
+from jaxsparse.estimators.dynamic.candidate import Candidate, curve_of, held_out_sums
+from jaxsparse.estimators.dynamic.lag_search import LagSearch
 from jaxsparse.estimators.dynamic.linear_search import LinearSearch, long_model, whitened
+from jaxsparse.estimators.dynamic.linearity import looks_linear
 from jaxsparse.estimators.dynamic.recordings import Recordings, Signal
+from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.lags import Lags
+from jaxsparse.models.narx import NARX
+from jaxsparse.models.network import Network
+from jaxsparse.run.validation import ladder
 
-SEARCH_SAMPLES = 8192
-_VALIDATION_SAMPLES, _FINAL_SAMPLES = 32_768, 131_072
-_CHANCE, _MOST_FEATURES = 3e-3, 8
+if TYPE_CHECKING:
+    from jaxsparse.estimators.narx import SparseNARX
+
+_SEARCH_SAMPLES, _VALIDATION_SAMPLES, _FINAL_SAMPLES = 8192, 32_768, 131_072
+_MAIN_LINKS, _NEARLY = 5, 1.05
 
 
 class _Part(NamedTuple):
@@ -37,26 +44,31 @@ class _Part(NamedTuple):
 class LinearModels:
     """A search without the held-out samples gives validation errors. It then goes on with them.
 
+    Unless output lags are given, an output reads no other. Each is then searched alone, which is quicker.
+
     Args:
         data: standardised and bridged.
-        coupled: whether an output may read other outputs. If not, each is searched alone, which is quicker.
         held: for each sample its held-out stretch, or −1.
     """
 
     def __init__(
-        self,
-        data: Recordings,
-        lags: Lags,
-        coupled: bool,
-        weight: Signal,
-        held: NDArray[np.int_],
-        samples: int,
+        self, settings: SparseNARX, data: Recordings, offer: LagSearch, weight: Signal, held: NDArray[np.int_]
     ) -> None:
-        self.lags, self._weight, self._held = lags, weight / weight[weight > 0].mean(), held
-        outputs = list(range(data.y.shape[1]))
-        self._parts = [
-            self._part(data, own, samples) for own in ([outputs] if coupled else [[one] for one in outputs])
-        ]
+        coupled, outputs = settings.output_lags is not None, list(range(data.y.shape[1]))
+        self._offer, self.lags, self._hidden, self._flat = (
+            offer,
+            offer.long(coupled),
+            settings.hidden,
+            data.flat,
+        )
+        self._weight, self._held = weight / weight[weight > 0].mean(), held
+        rows = data.rows(self.lags.max_lag)
+        if not all(
+            data.observed[part].any(0).all() for part in (rows[held[rows] < 0], rows[held[rows] >= 0])
+        ):
+            raise ValueError("the data is too short to train on some samples and validate on others; see cv")
+        groups = [outputs] if coupled else [[one] for one in outputs]
+        self._parts = [self._part(data, own, round(_SEARCH_SAMPLES * settings.effort)) for own in groups]
 
     @property
     def most(self) -> int:
@@ -68,33 +80,48 @@ class LinearModels:
         """(outputs, order): the noise model."""
         return stacked_filters([own for part in self._parts for own in part.final.problem.filters])
 
-    def choose(self, budgets: Sequence[int] | None = None) -> int:
-        """The budget with the best criterion, of these or of all."""
+    def candidate(self, budgets: Sequence[int] | None) -> Candidate:
+        """The model with the best criterion, of these budgets or of all."""
         scores = _shares([part.final for part in self._parts])[0]
         offered = np.arange(1, len(scores)) if budgets is None else np.array(budgets)
-        return int(offered[scores[np.minimum(offered, self.most)].argmin()])
+        budget = int(offered[scores[np.minimum(offered, self.most)].argmin()])
+        budgets = budgets or sorted({budget, *ladder(1, min(self.most, max(2 * budget, 16)), tops=())[0]})
+        curve = curve_of(budgets, np.array(list(map(self._held_out, budgets))), self.most)
+        return Candidate(self._model(budget, False), curve, lambda: self._model(budget, True), budget)
 
-    def held_out(self, budget: int) -> tuple[Signal, Signal]:
-        """For each held-out stretch, the weighted sum of the squared free-run errors, and of the weights."""
+    def _held_out(self, budget: int) -> Signal:
         sums = np.zeros((2, self._held.max() + 1))
         for part, fit in zip(self._parts, self._fits(budget, final=False), strict=True):
             first = part.trained.problem.lags.max_lag
-            touched = part.data.windows(first, self._weight * (self._held >= 0), _VALIDATION_SAMPLES)
-            problem = dataclasses.replace(
-                part.trained.problem,
-                stretches=[one._replace(weight=self._weight[one.rows]) for one in touched],
+            problem = self._on(
+                part.trained.problem, part.data, self._weight * (self._held >= 0), _VALIDATION_SAMPLES
             )
-            for stretch, errors in zip(touched, problem.errors(fit), strict=True):
-                weight = (stretch.weight[:, None] * stretch.observed)[first:]
-                held = np.maximum(self._held[stretch.rows][first:], 0)
-                sums += [
-                    np.bincount(held, each.sum(1), sums.shape[1])
-                    for each in (weight * errors[first:] ** 2, weight)
-                ]
-        return sums[0], sums[1]
+            for stretch, errors in zip(
+                problem.stretches, problem.errors(fit, measured_start=True), strict=True
+            ):
+                errors, held = np.where(stretch.observed, errors, np.nan), self._held[stretch.rows]
+                sums += held_out_sums(errors[first:], stretch.weight[first:], held[first:], sums.shape[1])
+        return sums
 
-    def table(self, budget: int, final: bool = True) -> tuple[Signal, Mask]:
-        """The weights and the mask, (regressors + 1, outputs): fitted on all samples, or without the held-out."""
+    def _model(self, budget: int, final: bool) -> NARX:
+        """Past the number of span links, the budget is met by links of weight 0 into hidden units."""
+        table, kept = self._table(budget, final)
+        lags = self._offer.narrowed(self.lags, self.lags.keep(kept[:-1].any(1)))
+        rows, outputs = [self.lags.terms.index(term) for term in lags.terms], len(lags.outputs)
+        spare = budget - int(kept[:-1].sum())
+        hidden: Any = self._hidden if self._hidden is not None else -(-spare // (len(rows) + outputs)) or ()
+        layout = Architecture(len(rows), hidden, outputs, activation="tanh")
+        weights, mask = np.zeros(layout.shape), np.zeros(layout.shape, bool)
+        weights[layout.direct], mask[layout.direct] = table[rows].ravel(), kept[rows].ravel()
+        mask.flat[np.flatnonzero(layout.allowed & ~mask)[:spare]] = True
+        bias, scaling = (
+            np.r_[np.zeros(layout.units), table[-1]],
+            Scaling(np.zeros(len(rows)), np.ones(len(rows))),
+        )
+        return NARX(Network(weights, bias, mask, scaling, layout, self._flat), lags)
+
+    def _table(self, budget: int, final: bool) -> tuple[Signal, Mask]:
+        """The weights and the mask, (regressors + 1, outputs), fitted with the held-out samples or without."""
         weights = np.zeros((len(self.lags.terms) + 1, len(self.lags.outputs)))
         mask = weights > 0
         for part, fit in zip(self._parts, self._fits(budget, final), strict=True):
@@ -107,17 +134,24 @@ class LinearModels:
             weights[place], mask[place] = fit.weights, fit.mask
         return weights, mask
 
-    def kept(self, slack: float) -> Lags:
-        """The lags of the smallest models whose misfit is within this share of the chosen ones'."""
+    def main_lags(self) -> Lags:
+        """Those of the smallest models that are nearly as good as the best with a few links for each signal."""
         used = np.zeros(len(self.lags.terms) + 1, bool)
         for part in self._parts:
-            best, limit = part.trained.best, (1 + slack) * part.trained.best[part.trained.chosen].misfit
-            used[part.rows] |= best[min(links for links in best if best[links].misfit <= limit)].mask.any(1)
+            most = min(
+                part.trained.chosen,
+                _MAIN_LINKS * len(part.outputs) * (len(part.outputs) + len(self.lags.inputs)),
+            )
+            fits = [fit for links, fit in sorted(part.trained.best.items()) if links <= most]
+            limit = _NEARLY * min(fit.misfit for fit in fits)
+            used[part.rows] |= next(fit for fit in fits if fit.misfit <= limit).mask.any(1)
         return self.lags.keep(used[:-1])
 
     def is_adequate(self) -> bool:
         """Whether no polynomial of the signals explains any of the innovations, beyond chance."""
-        return all(_passes(part.final.problem, part.final.best[part.final.chosen]) for part in self._parts)
+        return all(
+            looks_linear(part.final.problem, part.final.best[part.final.chosen]) for part in self._parts
+        )
 
     def _fits(self, budget: int, final: bool) -> list[Fit]:
         searches = [part.final if final else part.trained for part in self._parts]
@@ -160,35 +194,3 @@ def _shares(searches: list[LinearSearch]) -> tuple[Signal, list[list[int]]]:
         totals = table.min(1)
         shares = [[*shares[total - links], links] for total, links in enumerate(table.argmin(1).tolist())]
     return totals, shares
-
-
-def _passes(problem: BoxJenkins, fit: Fit) -> bool:
-    """A test of each output's innovations against products of its free run and of some regressors."""
-    (channel, lag), first, errors = problem.terms, problem.lags.max_lag, problem.errors(fit)
-    if np.concatenate(errors).std(0).max() < 10 * LEAST_SPREAD:
-        return True
-    # The regressors that the model reads come first, and then the most recent ones.
-    is_first = np.r_[True, np.diff(channel) > 0]
-    read = np.lexsort((lag, ~is_first, ~fit.mask[:-1].any(1)))
-    read = np.union1d(read[:_MOST_FEATURES], np.flatnonzero(is_first)[:_MOST_FEATURES])
-    for output, taps in enumerate(problem.filters):
-        blocks = []
-        for stretch, error in zip(problem.stretches, errors, strict=True):
-            y, u = np.hsplit(stretch.signals, [error.shape[1]])
-            x = np.c_[problem.lags.regressors(u, y + error)[:, read], (y + error)[first:, output]].T
-            powers = [*x**2, *x**3, *(a * b for a, b in itertools.combinations(x, 2)), np.sign(x[-1] - x[0])]
-            seen = stretch.observed[first:, output]
-            block = np.c_[np.ones(len(seen)), *powers, error[first:, output]][seen]
-            if len(block) > len(taps):
-                # A term that drives the plant is smoothed by it, which about undoes the whitening.
-                block = np.c_[block[:, :-1], lfilter(np.r_[1, -taps], 1, block, axis=0)]
-                blocks.append((block * np.sqrt(stretch.weight[first:][seen, None]))[len(taps) :])
-        if not blocks:
-            return False
-        columns, innovations = np.hsplit(np.vstack(blocks), [-1])
-        weights, _, rank, _ = np.linalg.lstsq(columns, innovations, rcond=1e-8)
-        explained = np.sum((columns @ weights) ** 2) / np.mean(innovations**2)
-        # With few samples the test sees nothing, and so clears nothing.
-        if 4 * rank > np.count_nonzero(innovations) or explained > chi2.isf(_CHANCE, rank):
-            return False
-    return True

@@ -69,6 +69,9 @@ def criterion(problem: BoxJenkins, fit: Fit) -> float:
         np.diff(lag[kept & (channel == own)], prepend=0) for kept in fit.mask[:-1].T for own in set(channel)
     ]
     choice = 2 * np.log(np.maximum(np.concatenate(gaps), 1)).sum()
+    # Each value of a start adds a residual and a weight. They cancel on average, and this is two deviations.
+    starts = lag[: problem.lags.n_fed_back][fit.mask[: problem.lags.n_fed_back].any(1)].max(initial=0)
+    choice += 2 * np.sqrt(2 * starts * len(problem.spreads) * len(problem.stretches))
     # Few sampled plants answer within the sample, and u(t) can stand in for its neighbours.
     direct = _FEED_THROUGH * fit.mask[:-1][lag == 0].sum()
     return float(fit.misfit + choice + price * (fit.links + direct + _STEADINESS * unsteadiness))

@@ -17,6 +17,7 @@ from jaxsparse.core.status import Status
 from jaxsparse.core.threads import side_by_side
 from jaxsparse.estimators.dynamic.autoregression import innovations
 from jaxsparse.estimators.dynamic.consensus import Consensus
+from jaxsparse.estimators.dynamic.feedback import MOST_BIAS
 from jaxsparse.estimators.dynamic.recordings import Signal
 from jaxsparse.models.narx import NARX
 from jaxsparse.run.loop import Run
@@ -35,8 +36,6 @@ _ROUNDING = 1e-6
 _FEW_SAMPLES, _FEWEST_VOTERS = 24_000, 3
 # With less held-out error, in standard deviations, the last fit gains more from the record alone.
 _LITTLE_ERROR = 0.05
-# Feedback biases a free run by about the square of the disturbance, in standard deviations.
-_LITTLE_DISTURBANCE = 0.1
 
 
 @Program
@@ -69,7 +68,7 @@ class RestartSearch(Procedure):
         key: Array,
         progress: Progress | None,
     ) -> None:
-        self._solver, self._signals, self._restarts, self.filters = solver, signals, restarts, filters[:, :0]
+        self._solver, self._signals, self._restarts = solver, signals, restarts
         self._held = stretch == np.unique(stretch[(stretch >= 0) & (signals.weight > 0)])[:, None]
         self._training = signals._replace(weight=signals.weight * (stretch < 0))
         if not len(self._held) or not self._training.weight.any():
@@ -91,10 +90,8 @@ class RestartSearch(Procedure):
         self._runs: Run = stacked(list(searched))
         self._linear = Restart.of(np.array(restarts)).linear
         self._weights = self._held @ signals.weight
-        self._sums = self._held_out_sums(len(path))
-        if filters.size and self._sums.sum(2).min() > _LITTLE_DISTURBANCE**2 * self._weights.sum():
-            self.filters = filters
-            self._sums = self._held_out_sums(len(path))
+        self._sums = self._held_out_sums(len(path), filters[:, :0])
+        self._whitened_sums = self._held_out_sums(len(path), filters) if filters.size else self._sums
         self._is_short = len(stretch) * len(restarts) <= _FEW_SAMPLES and math.isinf(solver.horizon)
 
     @property
@@ -124,12 +121,12 @@ class RestartSearch(Procedure):
         models: NARX = jax.tree.map(lambda leaf: leaf[:, place], self._runs.model)
         return models
 
-    def _held_out_sums(self, places: int) -> np.ndarray:
+    def _held_out_sums(self, places: int, filters: Signal) -> np.ndarray:
         """(places, restarts, stretches): the weighted sum of the squared errors."""
 
         def of_place(place: int) -> np.ndarray:
             errors = np.asarray(_errors(self._search, self._models(place), self._signals))
-            squares = np.square([innovations(own, self.filters) for own in errors]).mean(2)
+            squares = np.square([innovations(own, filters) for own in errors]).mean(2)
             return np.asarray(np.nan_to_num((squares * self._signals.weight) @ self._held.T, nan=np.inf))
 
         return np.where(
@@ -137,8 +134,15 @@ class RestartSearch(Procedure):
         )
 
     def _held_out(self, place: int, stretches: Any = slice(None)) -> np.ndarray:
-        """(restarts,): the root-mean-square error on these stretches."""
-        return np.asarray(np.sqrt(self._sums[place][:, stretches].sum(1) / self._weights[stretches].sum()))
+        """(restarts,): the root-mean-square error on these stretches.
+
+        Under feedback, those near the best rank by their innovations, which the disturbance does not sway.
+        """
+        plain, whitened = (sums[place][:, stretches].sum(1) for sums in (self._sums, self._whitened_sums))
+        is_near = plain <= MOST_BIAS * plain.min()
+        if self._whitened_sums is not self._sums and 0 < (most := whitened[is_near].max()) < np.inf:
+            plain = np.where(is_near, whitened / most * plain[is_near].max(), plain)
+        return np.asarray(np.sqrt(plain / self._weights[stretches].sum()))
 
     def _winner(self, errors: np.ndarray) -> int:
         return int(np.argmin(np.maximum(errors, _ROUNDING) * np.where(self._linear, CLEARLY_BETTER, 1)))

@@ -8,6 +8,7 @@ from jaxsparse.estimators.dynamic.recordings import Recordings
 
 # A spike leaves its neighbours by so many of the signal's larger steps, and by this share of its range.
 _STEPS, _RANGE = 8.0, 0.5
+_LONGEST = 3  # samples in a row
 _FEWEST_SAMPLES, _MOST_LAGS, _MOST_ROWS = 30, 50, 4000
 
 
@@ -18,7 +19,7 @@ def spikes(data: Recordings) -> NDArray[np.bool_]:
         rows = np.flatnonzero(~np.isnan(signal) & ~np.isnan(data.u).any(1))
         if len(rows) < _FEWEST_SAMPLES:
             continue
-        smooth = median_filter(signal[rows], 5, mode="mirror")
+        smooth = median_filter(signal[rows], 2 * _LONGEST + 1, mode="mirror")
         jumps = signal[rows] - smooth
         limit = max(_STEPS * np.quantile(np.abs(np.diff(signal[rows])), 0.95), _RANGE * np.ptp(smooth))
         if (is_far := np.abs(jumps) > limit).any():

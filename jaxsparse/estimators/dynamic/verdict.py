@@ -11,6 +11,8 @@ from jaxsparse.core.correlation import correlations
 from jaxsparse.estimators.dynamic.recordings import Signal
 
 _LAGS, _CHANCE = 20, 0.01
+# A long record makes any correlation significant.
+_SLIGHT = 0.02
 # Of the output's standard deviation. A larger error barely beats the mean, and a smaller one is rounding.
 _USELESS, _EXACT = 0.9, 1e-5
 
@@ -78,4 +80,6 @@ def residual_tests(
                 )
             )
     table = pd.DataFrame(rows, columns=["output", "test", "input", "correlation", "lag", "p_value"])
-    return table.assign(passed=table["p_value"] > _CHANCE / len(table))
+    return table.assign(
+        passed=(table["p_value"] > _CHANCE / len(table)) | (table["correlation"].abs() < _SLIGHT)
+    )
