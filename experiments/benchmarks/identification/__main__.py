@@ -2,7 +2,7 @@
 
     python -m experiments.benchmarks.identification --data DATA --results results/
 
-Each result is kept in the results folder and is not computed again. SysIdentPy needs an older NumPy: run this
+"defaults" is SparseNARX with no lags or budget given. Each result is kept in the results folder and is not computed again. SysIdentPy needs an older NumPy: run this
 once with `--methods sysidentpy` in an environment that has sysidentpy and pandas. `cases.py` says where each
 recording is published.
 """
@@ -19,17 +19,22 @@ import numpy as np
 from experiments.benchmarks.identification import peers
 from experiments.benchmarks.identification.cases import CASES, Case, Recording, free_run_rmse, read
 
-PACKAGES = {"jaxsparse": "jax", "arx": "numpy", "fastcan": "fastcan", "sysidentpy": "sysidentpy"}
+PACKAGES = {
+    "jaxsparse": "jax",
+    "defaults": "jax",
+    "arx": "numpy",
+    "fastcan": "fastcan",
+    "sysidentpy": "sysidentpy",
+}
 
 
 def fit(method: str, case: Case, train: Recording, seed: int) -> tuple[Any, int]:
     """A model that can `simulate`, and its number of links or terms."""
-    if method == "jaxsparse":
+    if method in ("jaxsparse", "defaults"):
         from jaxsparse import SparseNARX
 
-        ours = SparseNARX(
-            case.budget, output_lags=case.output_lags, input_lags=case.input_lags, random_state=seed
-        )
+        given = {"budget": case.budget, "output_lags": case.output_lags, "input_lags": case.input_lags}
+        ours = SparseNARX(**(given if method == "jaxsparse" else {}), random_state=seed)
         return ours.fit(*train), ours.n_connections_
     if method == "arx":
         linear = peers.ARX(case, train)
@@ -46,20 +51,20 @@ def measure(method: str, name: str, data: Path, seed: int) -> dict[str, Any]:
     errors = {}
     for split in case.tests:
         test = read(data, name, split)
-        rmse = free_run_rmse(model, case, test)
+        rmse = free_run_rmse(model, case, test, getattr(model, "max_lag_", None))
         # Outputs in different units are averaged as percentages of their standard deviations.
         errors[split] = float(rmse[0] * case.unit if len(rmse) == 1 else 100 * np.mean(rmse / test.y.std(0)))
     return {"errors": errors, "size": size, "cpu_seconds": seconds, "version": version(PACKAGES[method])}
 
 
 def report(results: Path, names: list[str]) -> None:
-    print(f"| test record | {' | '.join(PACKAGES)} | ours / ARX | ours / best peer |\n|{'---|' * 7}")
+    print(f"| test record | {' | '.join(PACKAGES)} | ours / ARX | ours / best peer |\n|{'---|' * 8}")
     against_arx = []
     for name in names:
         runs = [[json.loads(p.read_text()) for p in results.glob(f"{name}-{m}-*.json")] for m in PACKAGES]
         for split in CASES[name].tests:
             errors = [[run["errors"][split] for run in own] or [np.nan] for own in runs]
-            ours, *others = (np.median(own) for own in errors)
+            ours, _, *others = (np.median(own) for own in errors)
             cells = " | ".join(_cell(own, error) for own, error in zip(runs, errors, strict=True))
             against_arx.append(ours / others[0])
             print(
@@ -85,8 +90,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds sysid/")
     parser.add_argument("--results", type=Path, required=True, help="the folder that keeps results")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--methods", nargs="*", choices=PACKAGES, default=["jaxsparse", "arx", "fastcan"])
-    parser.add_argument("--seeds", type=int, default=5, help="values of random_state; the peers have none")
+    parser.add_argument(
+        "--methods", nargs="*", choices=PACKAGES, default=["jaxsparse", "defaults", "arx", "fastcan"]
+    )
+    parser.add_argument(
+        "--seeds", type=int, default=5, help="values of random_state; the other methods run once"
+    )
     options = parser.parse_args()
     options.results.mkdir(parents=True, exist_ok=True)
     for name in options.cases:

@@ -14,7 +14,7 @@ from jaxsparse.models.lags import Lags
 from jaxsparse.run.folds import stretches
 
 _ORDERS = (2, 3, 4, 6, 8, 12)
-_LONG_ORDER, _MOST_TERMS = 50, 200
+_LONG_ORDER, _MOST_TERMS, _RECENT = 50, 200, 4
 _LONGEST_DEAD_TIME = 100
 _MOST_ROWS = 4000
 _ROWS_PER_TERM = 10
@@ -63,6 +63,14 @@ class LagSearch:
         rows = data.sample(offers[-1].max_lag)
         errors = np.array([_best_error(data.regressors(lags, rows), data.y[rows]) for lags in offers])
         return offers[np.argmax(errors <= _WORTH_MORE_LAGS * errors.min())]
+
+    def beside(self, short: Lags, linear: Lags) -> Lags:
+        """For networks: the `short` lags, and those that a `linear` model reads.
+
+        One step ahead, further output lags only average noise, and they make a free run fragile.
+        """
+        recent = np.array([channel >= len(short.outputs) or lag <= _RECENT for channel, lag in short.terms])
+        return self.narrowed(short, short.keep(recent).union(linear))
 
     def narrowed(self, lags: Lags, kept: Lags) -> Lags:
         """`lags` where they were given, and else those `kept`."""

@@ -65,7 +65,7 @@ class ModelSearch:
             # A noise model can hide what a linear model misses, at the cost of its free run.
             if budgets is None and self._wins(arx := self._long_arx(), best, filters):
                 best = arx
-            lags = short.union(linear.main_lags())
+            lags = self._lags.beside(short, linear.main_lags())
             if np.count_nonzero(complete[data.rows(lags.max_lag)]) >= _FEWEST_COMPLETE:
                 network = Networks(settings, data, complete, lags).search(
                     self._held, filters, part_of(progress, _LINEAR_SHARE, 1)
