@@ -27,15 +27,14 @@ def print_behaviour(fitted: Any, graph: ExportGraph) -> None:
     else:
         if graph.units:
             levels = zip([*inputs, *graph.outputs], [*linear.u, *linear.y], strict=True)
-            say(
-                f"Linearised at the steady state {', '.join(f'{name} = {level:.6g}' for name, level in levels)}."
-            )
+            say(f"At the steady state {', '.join(f'{name} = {level:.6g}' for name, level in levels)}.")
         _print_poles(linear, sample_time)
         _print_gains(linear, inputs, graph.outputs)
     if graph.noise is not None:
         say()
         say(
-            f"Predictions use a noise model of order {graph.noise.weights.shape[1]}, with a memory of {float(graph.noise.memory):g}."
+            f"Predictions use a noise model of order {graph.noise.weights.shape[1]}, "
+            f"with a memory of {float(graph.noise.memory):g}."
         )
     for complaint in getattr(fitted, "verdict_", ()):
         note(f"Warning: {complaint}")

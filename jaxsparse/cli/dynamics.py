@@ -66,7 +66,7 @@ def test_lines(tests: list[dict[str, Any]]) -> list[str]:
     if "input" in failed:
         return [
             *lines,
-            "The model misses part of an input's effect. If the fit is too low, try more links or longer lags.",
+            "The model misses part of an input's effect. For a closer fit, try more links or longer lags.",
         ]
     if failed:
         return [*lines, "No effect of an input is missed, but the noise model leaves some pattern."]

@@ -103,7 +103,8 @@ def identify(
         fitted = estimator.fit(*_frames(train, names), progress=progress, file_columns=tables[0].names)
     if fitted.feedback_:
         note(
-            f"These inputs follow from the outputs, as under a controller: {', '.join(map(repr, fitted.feedback_))}."
+            f"These inputs follow from the outputs, as under a controller: "
+            f"{', '.join(map(repr, fitted.feedback_))}."
         )
     if out is not None:
         js.save(fitted, out)
@@ -205,7 +206,7 @@ def _frames(data: Recordings, names: Names, end: int | None = None) -> tuple[Any
 
 
 def _without_the_end(fitted: Any, data: Recordings, names: Names) -> tuple[Any, int]:
-    """The whole fit again, with its choice of lags and budget, without the last fifth; and where that starts."""
+    """The whole fit again, with its choice of lags and budget, without the last fifth; and its start."""
     from sklearn.base import clone
 
     from jaxsparse.run.folds import blocks

@@ -67,9 +67,7 @@ def _time_column(table: Table, signals: Sequence[str]) -> str | None:
         and is_in_order(found[name])
         and not found[name][0] > found[name][-1]
     ):
-        note(
-            f"{table.source}: {name!r} is too coarse to time the samples, so the rows are taken as they stand."
-        )
+        note(f"{table.source}: {name!r} is too coarse to time the samples, so rows are taken as they stand.")
         return None
     return name
 
@@ -83,7 +81,7 @@ def without_spikes(data: Recordings, tables: Sequence[Table], outputs: Sequence[
             str(tables[number].rows[row]) for own, row, column in cells if (own, column) == (number, output)
         ]
         note(
-            f"{tables[number].source}: {outputs[output]!r} has {counted(len(rows), 'isolated reading')} that the inputs "
-            f"cannot explain. Left out: row {listed(rows).replace(chr(39), '')}."
+            f"{tables[number].source}: {outputs[output]!r} has {counted(len(rows), 'isolated reading')} "
+            f"that the inputs cannot explain. Left out: row {listed(rows).replace(chr(39), '')}."
         )
     return data.without(found)

@@ -1,5 +1,6 @@
 """System identification with an exact number of links."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Sequence
@@ -17,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted
 from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.dynamic import verdict
 from jaxsparse.estimators.dynamic.arx import least_squares
-from jaxsparse.estimators.dynamic.lag_search import LagSearch
 from jaxsparse.estimators.dynamic.predictor import Predictor
 from jaxsparse.estimators.dynamic.recordings import (
     Recordings,
@@ -153,31 +153,19 @@ class SparseNARX(BaseEstimator):
         with jax.enable_x64(True), progress_bar("Fitting", progress) as report:
             search = ModelSearch(self, data, weight, held := self._held_out(data))
             found = search.run(report)
-        model, self.budget_, curve = found.final(), found.budget, found.curve
-        predictor = Predictor(data, weight, model.max_lag)
-        model = predictor.with_noise(model)
-        # Rescaling multiplies the weights into each output, and its bias, by that output's scale.
-        units = model.network.architecture.units
-        factors = np.r_[np.ones(units), scalings[1].scale]
-        factors = np.r_[factors[np.nonzero(model.network.masked()[0])[1]], factors]
-        self.covariance_ = predictor.covariance(model) * np.outer(factors, factors)
+        predictor = Predictor(data, weight, found.final().max_lag)
+        model = predictor.with_noise(found.final())
+        self.budget_, self.covariance_ = found.budget, predictor.covariance(model, scalings[1].scale)
+        (loss,) = found.curve["validation_loss"][found.curve["budget"] == found.budget]
+        self.validation_error_, self._sample_time = math.sqrt(loss), raw.sample_time
         if np.ndim(self.budget) or isinstance(self.budget, str):
-            self.cv_results_ = curve
+            self.cv_results_ = found.curve
         if names := given_names(u):
             self.feature_names_in_ = np.array(names, object)
-        self.file_columns_, self._sample_time = (
-            None if file_columns is None else list(file_columns),
-            raw.sample_time,
-        )
-        self.validation_error_ = math.sqrt(curve["validation_loss"][curve["budget"] == self.budget_].item())
-        self.feedback_ = [
-            name for name, follows in zip(self.input_names_, search.feedback, strict=True) if follows
-        ]
+        self.file_columns_ = None if file_columns is None else list(file_columns)
+        self.feedback_ = list(itertools.compress(self.input_names_, search.feedback))
         self.arx_ = least_squares(data, model.lags).rescaled(*scalings)
-        long = LagSearch(data, None, None, None, [not follows for follows in search.feedback]).long(
-            coupled=True
-        )
-        self.long_arx_ = least_squares(data, long).rescaled(*scalings)
+        self.long_arx_ = search.yardstick().rescaled(*scalings)
         self.model_: NARX = model.rescaled(*scalings)
         self._judge(search, model, data, held >= 0)
         return self
@@ -205,8 +193,8 @@ class SparseNARX(BaseEstimator):
             self.check_sample_time(clock.sample_time)
             if (broken := np.flatnonzero(np.diff(clock.places) != 1)).size:
                 raise ValueError(
-                    f"row {broken[0] + 1} of u is not the sample after row {broken[0]}. Sort u by time, or call "
-                    "predict(u, y, horizon=None), which takes any order and starts again after an outage"
+                    f"row {broken[0] + 1} of u is not the sample after row {broken[0]}. Sort u by time, "
+                    "or call predict(u, y, horizon=None), which takes any order and restarts after an outage"
                 )
         u, y_init = self._in_order(u, np.atleast_1d(y_init) if np.isscalar(y_init) else y_init)
         return self.model_.simulate(as_signal(u, "u"), as_signal(y_init, "y_init"))

@@ -214,7 +214,7 @@ def _finite(signal: Any, name: str) -> Any:
 
 
 def _padded(signal: Any, name: str | None = None) -> Any:
-    """Like lengths share a compilation. The past never depends on the padding. With a name, NaN is refused."""
+    """Like lengths share a compilation. The past never depends on the padding. A name refuses NaN."""
     signal = _finite(signal, name) if name else np.asarray(signal, float)
     return np.pad(signal, ((0, bucket(len(signal), 256, 4) - len(signal)), (0, 0)))
 

@@ -2,9 +2,9 @@
 
     python -m experiments.benchmarks.identification --data DATA --results results/
 
-"defaults" is SparseNARX with no lags or budget given. Each result is kept in the results folder and is not computed again. SysIdentPy needs an older NumPy: run this
-once with `--methods sysidentpy` in an environment that has sysidentpy and pandas. `cases.py` says where each
-recording is published.
+"defaults" is SparseNARX with no lags or budget given. Each result is kept in the results folder and is not
+computed again. SysIdentPy needs an older NumPy: run this once with `--methods sysidentpy` in an environment
+that has sysidentpy and pandas. `cases.py` says where each recording is published.
 """
 
 import argparse

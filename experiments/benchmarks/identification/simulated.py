@@ -63,7 +63,7 @@ def problem(kind: str, number: int) -> tuple[Plant, Recording, Recording]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--draws", type=int, nargs="+", default=[100, 101, 102], help="0 to 9 served tuning")
+    parser.add_argument("--draws", type=int, nargs="+", default=[100, 101], help="0 to 9 served tuning")
     parser.add_argument("--seeds", type=int, default=5, help="values of random_state; the worst is shown")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     given = parser.parse_args()

@@ -74,7 +74,7 @@ class BoxJenkins:
         return ridge
 
     def errors(self, fit: Fit, measured_start: bool = False) -> list[Signal]:
-        """For each stretch, (samples, outputs): simulated less measured. By default the start is estimated."""
+        """For each stretch, (samples, outputs): simulated less measured. By default from the best start."""
         runs = (_Run(self, stretch, fit.weights, fit.mask) for stretch in self.stretches)
         return [run.plain_errors if measured_start else run.errors for run in runs]
 

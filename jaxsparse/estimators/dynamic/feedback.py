@@ -1,6 +1,6 @@
 """Whether a controller made the inputs follow from the outputs.
 
-Then u(t) holds the noise of y(t), and a model that may read it learns the controller in the place of the plant.
+Then u(t) holds the noise of y(t), and a model that may read it learns the controller and not the plant.
 """
 
 import numpy as np

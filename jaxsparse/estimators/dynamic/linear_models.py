@@ -121,7 +121,7 @@ class LinearModels:
         return NARX(Network(weights, bias, mask, scaling, layout, self._flat), lags)
 
     def _table(self, budget: int, final: bool) -> tuple[Signal, Mask]:
-        """The weights and the mask, (regressors + 1, outputs), fitted with the held-out samples or without."""
+        """The weights and the mask, (regressors + 1, outputs). `final` ones have seen all samples."""
         weights = np.zeros((len(self.lags.terms) + 1, len(self.lags.outputs)))
         mask = weights > 0
         for part, fit in zip(self._parts, self._fits(budget, final), strict=True):
@@ -135,7 +135,7 @@ class LinearModels:
         return weights, mask
 
     def main_lags(self) -> Lags:
-        """Those of the smallest models that are nearly as good as the best with a few links for each signal."""
+        """Those of the smallest model that is nearly the best among those of a few links for each signal."""
         used = np.zeros(len(self.lags.terms) + 1, bool)
         for part in self._parts:
             most = min(

@@ -46,7 +46,7 @@ def whitened(
 def long_model(problem: BoxJenkins, start: Signal) -> tuple[BoxJenkins, Fit]:
     """The model of all lags with its noise model, from these weights.
 
-    Estimated from the first, the noise model can take a lightly damped mode for itself. So it also comes last.
+    Estimated first, the noise model can take a lightly damped mode for itself. So it is also tried last.
     """
     mask = np.ones(start.shape, bool)
     first = problem.refit(start, mask, 0)
@@ -218,7 +218,7 @@ class LinearSearch:
         return min(tried, key=lambda one: one.cost)
 
     def _exchange(self, around: int | None = None) -> None:
-        """Grow and prune the best models by one link, until that finds nothing new near a count, or the choice."""
+        """Grow and prune the best models by one link, until nothing is new near a count or the choice."""
         while True:
             centre = self.chosen if around is None else around
             near = [self.best[links] for links in sorted(self.best) if abs(links - centre) <= _PATIENCE]
@@ -262,7 +262,7 @@ def _moments(problem: BoxJenkins, long: Fit) -> Signal:
 
 
 def _surgery(theta: Signal, covariance: Signal, count: int, spared: Mask) -> tuple[Signal, list[int], float]:
-    """The weights with `count` links cut, those links, and the harm foretold. `spared` marks links to keep."""
+    """The weights with `count` links cut, those links, and the harm foretold. `spared` links go last."""
     cuts, harm, rank = [], 0.0, np.where(spared, 1e100, 0)
     for _ in range(count):
         variance = np.maximum(np.diag(covariance), 1e-100)

@@ -1,4 +1,4 @@
-"""The nonlinear side of `SparseNARX`: the solver, budgets and restarts that its settings ask for on some lags."""
+"""The nonlinear side of `SparseNARX`: the solver, budgets and restarts that its settings ask for."""
 
 from __future__ import annotations
 

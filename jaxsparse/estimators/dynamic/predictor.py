@@ -13,7 +13,7 @@ _SAMPLES = 16_384
 _MEMORIES = (0.0, 0.5, 0.8, 0.9, 0.97, 0.99)
 # A longer memory, and each further weight, must lower the innovations' standard deviation by this share.
 _WORTHWHILE = 0.003
-_STEP = 1e-7
+_STEP, _PRIOR = 1e-7, 0.1
 
 
 class Predictor:
@@ -36,8 +36,8 @@ class Predictor:
                 best, least = Noise(filters, np.array(memory)), spread
         return dataclasses.replace(model, noise=best if best and (best.memory or best.weights.size) else None)
 
-    def covariance(self, model: NARX) -> Signal:
-        """Of the `parameters`, under a prior of about one standard deviation of the signals each."""
+    def covariance(self, model: NARX, scale: Signal) -> Signal:
+        """Of the `parameters` once the outputs have this scale. A weak prior bounds the undetermined."""
         memory = float(model.noise.memory) if model.noise else 0.0
         filters, spreads = self._noise(self._errors(model, memory))
         theta = model.parameters
@@ -56,9 +56,12 @@ class Predictor:
                 )
             )
         root = np.linalg.qr(
-            np.vstack([np.transpose(rows) / np.sqrt(min(self._share, 1)), 0.1 * np.eye(len(theta))]), mode="r"
+            np.vstack([np.transpose(rows) / np.sqrt(min(self._share, 1)), _PRIOR * np.eye(len(theta))]),
+            mode="r",
         )
-        inverse = np.linalg.inv(root)
+        factors = np.r_[np.ones(model.network.architecture.units), scale]
+        factors = np.r_[factors[np.nonzero(model.network.masked()[0])[1]], factors]
+        inverse = factors[:, None] * np.linalg.inv(root)
         return np.asarray(inverse @ inverse.T)
 
     def _errors(self, model: NARX, memory: float) -> list[Signal]:

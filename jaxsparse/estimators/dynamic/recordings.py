@@ -183,7 +183,7 @@ class Recordings:
         ]
 
     def sample(self, max_lag: int) -> NDArray[np.int_]:
-        """Some thousand of the `rows`, at random: even steps could meet a periodic input at one phase only."""
+        """Some of the `rows`, at random: even steps could meet a periodic input at one phase only."""
         return np.sort(np.random.default_rng(0).permutation(self.rows(max_lag))[:_SAMPLE])
 
     def rows(self, max_lag: int) -> NDArray[np.int_]:

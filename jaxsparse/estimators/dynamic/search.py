@@ -43,9 +43,9 @@ class ModelSearch:
         self._settings, self._data, self._weight, self._held = settings, data, weight, held
         self._training = replace(data, counted=(weight > 0) & (held < 0))
         self.feedback = under_feedback(data.steady(0))
-        direct = [not follows for follows in self.feedback]
+        self._direct = [not follows for follows in self.feedback]
         self._lags = LagSearch(
-            self._training, settings.output_lags, settings.input_lags, settings.dead_time, direct
+            self._training, settings.output_lags, settings.input_lags, settings.dead_time, self._direct
         )
 
     def run(self, progress: Progress | None) -> Candidate:
@@ -82,6 +82,11 @@ class ModelSearch:
             return measured.predicted(model, horizon) - measured.without_starts(model.max_lag).y
         except DivergenceError:
             return np.full(measured.y.shape, np.inf)
+
+    def yardstick(self) -> NARX:
+        """The long ARX model, whatever lags were given."""
+        lags = LagSearch(self._data, None, None, None, self._direct).long(coupled=True)
+        return least_squares(self._data, lags)
 
     def _long_arx(self) -> Candidate:
         lags = self._lags.long(coupled=True)

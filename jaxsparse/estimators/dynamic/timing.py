@@ -49,8 +49,8 @@ def clock_of(times: NDArray[np.float64], where: Callable[[int], str]) -> Clock:
     steps = np.diff(elapsed)
     if not steps.all():
         raise ValueError(
-            f"{where(int(order[1:][steps == 0].min()))}: an earlier row has the same time. Drop repeated rows, "
-            "give separate runs as separate recordings, or log the time more finely"
+            f"{where(int(order[1:][steps == 0].min()))}: an earlier row has the same time. Drop repeated "
+            "rows, give separate runs as separate recordings, or log the time more finely"
         )
     step = float(np.quantile(steps, 0.5, method="lower"))
     step = float(steps[np.abs(steps / step - 1) < 0.5].mean())
@@ -63,8 +63,9 @@ def clock_of(times: NDArray[np.float64], where: Callable[[int], str]) -> Clock:
     if slow.any() or odd.max() > _MOST_ODD or np.abs(elapsed / step - ticks).max() > _MOST_JITTER:
         first = int((slow if slow.any() else odd >= 0.9 * odd.max()).argmax())
         raise ValueError(
-            f"{where(int(order[first + 1]))}: the sampling is uneven. This sample comes {steps[first]:.6g} after "
-            f"the one before, where the usual step is {np.median(steps):.6g}. Resample to an even rate"
+            f"{where(int(order[first + 1]))}: the sampling is uneven. This sample comes "
+            f"{steps[first]:.6g} after the one before, where the usual step is {np.median(steps):.6g}. "
+            "Resample to an even rate"
         )
     places = np.empty(len(times), int)
     places[order] = np.r_[0, np.cumsum(1 + (counts > 1))]
@@ -104,6 +105,6 @@ def shared_sample_time(clocks: list[float | None]) -> float | None:
     known = [one for one in clocks if one is not None]
     if known and max(known) > 1.05 * min(known):
         raise ValueError(
-            f"the sample times differ: {known[0]:.6g} and {max(known, key=lambda one: abs(one - known[0])):.6g}. Resample to one rate"
+            f"the sample times differ: {min(known):.6g} and {max(known):.6g}. Resample to one rate"
         )
     return known[0] if known else None

@@ -25,12 +25,14 @@ def complaints(errors: Signal, reads_an_input: bool | None, names: Sequence[str]
     for name, error in zip(names, errors, strict=True):
         if not np.isfinite(error):
             found.append(
-                f"the free run of {name!r} diverges on the training data; if the plant is unstable, limit the horizon"
+                f"the free run of {name!r} diverges on the training data; "
+                "if the plant is unstable, limit the horizon"
             )
         elif error > _USELESS:
             found.append(
-                f"the model {'barely beats' if error < 1 else 'does not beat'} the mean of {name!r}: its error is {error:.0%} of the "
-                "standard deviation. Check that the inputs act on it, vary enough, and are logged in step with it"
+                f"the model {'barely beats' if error < 1 else 'does not beat'} the mean of {name!r}: "
+                f"its error is {error:.0%} of the standard deviation. "
+                "Check that the inputs act on it, vary enough, and are logged in step with it"
             )
     return found
 

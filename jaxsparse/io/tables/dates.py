@@ -19,7 +19,7 @@ _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 
 
 def read_times(table: Table, name: str) -> NDArray[np.float64]:
-    """For each row, its time: in seconds if it is a date, and else as written; NaN where the cell is empty."""
+    """For each row, its time: seconds for a date, and else as written; NaN where the cell is empty."""
     if not is_text(table, name):
         return table.numbers([name], advice=", as the other times are")[:, 0]
     cells = table.texts(name).cat

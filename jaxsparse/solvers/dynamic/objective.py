@@ -40,7 +40,7 @@ class FreeRun(Objective):
 
     Attributes:
         redundancy: how many residuals count as one independent observation when the evidence is weighed.
-        taps: (outputs, `NOISE_ORDER`): the errors are whitened by this autoregressive filter, as in Box-Jenkins.
+        taps: (outputs, `NOISE_ORDER`): the autoregressive filter that whitens the errors, if any.
     """
 
     windows: Windows

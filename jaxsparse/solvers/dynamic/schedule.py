@@ -21,7 +21,7 @@ class Restart(NamedTuple):
     Attributes:
         linear: whether the hidden units are shut off.
         horizon: the samples over which errors build up. A short one keeps an integrator from drifting off.
-        whiten: whether it has a noise model. One helps where errors are disturbances, and not the model's own.
+        whiten: whether it has a noise model. One helps where the errors are disturbances.
         smoothing: the least ridge on the hidden units' input weights; 1 holds them near the size of 1.
     """
 
