@@ -34,7 +34,7 @@ CLEARLY_BETTER = 0.95
 _ROUNDING = 1e-6
 # Up to this many samples in all restarts, the held-out ones alone are a poor judge.
 _FEW_SAMPLES, _FEWEST_VOTERS = 24_000, 3
-# With less held-out error, in standard deviations, the last fit gains more from the record alone.
+# With less held-out error, in standard deviations, the plain free run on the record alone serves best.
 _LITTLE_ERROR = 0.05
 
 
@@ -80,7 +80,7 @@ class RestartSearch(Procedure):
             # The search reads the whole record, so one program can serve it and the polish.
             self._solver = replace(solver, capacity=solver.max_budget)
             self._search = replace(self._solver, polish=False, start=solver.blank_model(signals))
-        each = [replace(self._search, restart=number) for number in restarts]
+        each = [replace(self._search, restart=number, whiten=self._whitens(number)) for number in restarts]
         if progress:
             progress(0, len(restarts))
         # The key is that of a sweep's first seed.
@@ -117,6 +117,10 @@ class RestartSearch(Procedure):
         model: NARX = entry(self._models(place), self._winner(self._held_out(place)))
         return model
 
+    def _whitens(self, number: int) -> bool:
+        """Always given, so that the search and the polish share their compiled code."""
+        return bool(Restart.of(number).whiten if self._solver.whiten is None else self._solver.whiten)
+
     def _models(self, place: int) -> NARX:
         models: NARX = jax.tree.map(lambda leaf: leaf[:, place], self._runs.model)
         return models
@@ -140,7 +144,12 @@ class RestartSearch(Procedure):
         """
         plain, whitened = (sums[place][:, stretches].sum(1) for sums in (self._sums, self._whitened_sums))
         is_near = plain <= MOST_BIAS * plain.min()
-        if self._whitened_sums is not self._sums and 0 < (most := whitened[is_near].max()) < np.inf:
+        is_disturbed = plain.min() > _LITTLE_ERROR**2 * self._weights[stretches].sum()
+        if (
+            is_disturbed
+            and self._whitened_sums is not self._sums
+            and 0 < (most := whitened[is_near].max()) < np.inf
+        ):
             plain = np.where(is_near, whitened / most * plain[is_near].max(), plain)
         return np.asarray(np.sqrt(plain / self._weights[stretches].sum()))
 
@@ -151,12 +160,17 @@ class RestartSearch(Procedure):
         """The winner, fitted on all samples. On a short record it is the one nearest to the others."""
         errors, models, signals = self._held_out(place), self._models(place), self._signals
         winner, better = self._winner(errors), np.argsort(errors)[: max(2 * len(errors) // 3, _FEWEST_VOTERS)]
-        if self._is_short and errors[winner] > _LITTLE_ERROR and len(better) >= _FEWEST_VOTERS:
+        solver, is_disturbed = replace(self._solver, budget=budget), errors[winner] > _LITTLE_ERROR
+        if self._is_short and is_disturbed and len(better) >= _FEWEST_VOTERS:
             voters = [entry(models, index) for index in better]
             signals, nearest = Consensus.of(voters, signals, self._held.any(0) * signals.weight)
-            winner = better[nearest]
+            winner, solver = better[nearest], replace(solver, capacity=None)
+            # The errors on made-up samples are no disturbances. Only feedback still asks for a noise model.
+            is_disturbed = self._whitened_sums is not self._sums
         solver = replace(
-            self._solver, budget=budget, restart=self._restarts[winner], start=entry(models, winner)
+            solver,
+            restart=self._restarts[winner],
+            start=entry(models, winner),
+            whiten=self._whitens(self._restarts[winner]) and bool(is_disturbed),
         )
-        solver = solver if signals is self._signals else replace(solver, capacity=None)
         return Trained(follow(solver, signals, key, [budget], progress=progress), {})
