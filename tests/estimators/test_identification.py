@@ -94,7 +94,7 @@ def test_a_network_under_feedback_learns_the_plant_and_not_the_controller():
     for t in range(1, 1000):
         x[t] = 0.8 * x[t - 1] + 0.3 * np.tanh(u[t - 1])
         u[t] = target[t] - 0.7 * (x[t] + disturbance[t])
-    fitted = js.SparseNARX(8, output_lags=1, input_lags=1, n_init=4).fit(u, x + disturbance)
+    fitted = js.SparseNARX(4, output_lags=1, input_lags=1, n_init=4).fit(u, x + disturbance)
     fresh = np.repeat(random.uniform(-1, 1, 20), 15)
     expected = lfilter([0, 0.3], [1, -0.8], np.tanh(fresh))
     assert fitted.feedback_ == ["u"]
