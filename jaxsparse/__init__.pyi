@@ -3,6 +3,7 @@ from . import optim as optim
 from . import plots as plots
 from .core.losses import Loss as Loss
 from .core.status import Status as Status
+from .estimators.linear import SparseCox as SparseCox
 from .estimators.linear import SparseLinearClassifier as SparseLinearClassifier
 from .estimators.linear import SparseLinearRegressor as SparseLinearRegressor
 from .estimators.narx import SparseNARX as SparseNARX

@@ -9,8 +9,10 @@ from sklearn.base import clone
 
 from jaxsparse.cli.problem import Problem
 from jaxsparse.cli.summary import gross_errors
+from jaxsparse.core.arrays import on_numpy
 from jaxsparse.core.keys import key_from
 from jaxsparse.estimators.repeats import Repeats
+from jaxsparse.estimators.survival import ordered_pairs
 from jaxsparse.run.folds import Splitting, blocks, enough_of
 
 _FOLDS = 5
@@ -31,10 +33,13 @@ def scoring_folds(problem: Problem, seed: int, count: int | None, enough: int) -
         [cells.cat.codes if cells.dtype == "category" else cells for _, cells in problem.inputs.items()]
     )
     given = {**problem.dependence, "copies": Repeats.of(cells, codes, np.ones(len(codes))).copies}
-    splitting = Splitting(count or _FOLDS, None, None, codes if is_classes else None, **given)
+    strata = codes if is_classes else None if problem.event is None else problem.event.to_numpy()
+    splitting = Splitting(count or _FOLDS, None, None, strata, **given)
     folds = splitting.folds(free, key_from(seed), at_most=count is None) > 0
     if is_classes:
         folds = folds[[np.ptp(codes[training]) > 0 for training in folds[:, 0]]]
+    elif problem.event is not None and not len(folds := folds[(folds & (strata > 0)).any(2).all(1)]):
+        raise ValueError("there are too few events to train on some and score on others")
     if not len(folds):
         raise ValueError("every fold would train on one class only; --shuffle deals the rows one by one")
     if count:
@@ -51,7 +56,10 @@ def held_out_scores(
 
     Rows in which `estimator` found a gross error are not scored.
     """
+    if problem.event is not None:
+        return _concordance(estimator, problem, folds, train)
     y, is_classes = problem.target.values, problem.target.is_classes
+    exposure = np.ones(len(y)) if problem.exposure is None else problem.exposure.to_numpy()
     is_binary = is_classes and len(estimator.classes_) == 2
     predicted, margins, constant, folds = [], [], [], folds.copy()
     sound = ~np.isin(np.arange(len(y)), [row for row, _ in gross_errors(estimator)])
@@ -63,9 +71,11 @@ def held_out_scores(
         if is_binary:
             margins.append(fitted.decision_function(rows))
         labels, counts = np.unique(y[training], return_counts=True)
-        constant.append(
-            np.repeat(labels[[counts.argmax()]] if is_classes else y[training & sound].mean(), held.sum())
-        )
+        if is_classes:
+            constant.append(np.repeat(labels[[counts.argmax()]], held.sum()))
+        else:
+            predicted[-1] *= exposure[held]
+            constant.append(y[training & sound].sum() / exposure[training & sound].sum() * exposure[held])
     scored = np.nonzero(folds[:, 1])[1]
     truth, cluster = y[scored], _clusters(problem, scored)
 
@@ -78,10 +88,41 @@ def held_out_scores(
     scores: dict[str, Any] = {"metric": "accuracy" if is_classes else "rmse"}
     scores["score"], scores["score_sem"] = score(predicted)
     scores |= {"baseline": score(constant)[0], "held_out_rows": len(truth)}
+    if not is_classes and (loss := estimator._loss()).ratio:
+        with on_numpy():
+            own, null = (
+                loss.metric(np.log(np.concatenate(part))[None], truth, None) for part in (predicted, constant)
+            )
+        scores |= {"deviance": own.mean(), "baseline_deviance": null.mean()}
+        scores["deviance_sem"] = _standard_error(own - own.mean(), cluster)
     if is_binary:
         positive = truth == estimator.classes_[1]
         scores["auc"], scores["auc_sem"] = _auc(positive, np.concatenate(margins), cluster)
     return scores
+
+
+def _concordance(
+    estimator: Any, problem: Problem, folds: np.ndarray, train: Callable[..., Any]
+) -> dict[str, Any]:
+    """Over the pairs within each fold: two models' hazards do not compare."""
+    y, parts = problem.y.to_numpy(float), []
+    for training, held in folds:
+        risk = train(clone(estimator), training).predict(problem.inputs[held])
+        parts.append(ordered_pairs(y[held], risk, np.ones(len(risk))))
+    right, pairs = np.concatenate(parts, axis=1)
+    if not pairs.any():
+        raise ValueError("no held-out row outlives an event, so the model cannot be scored")
+    score = right.sum() / pairs.sum()
+    # Each pair is counted under both its rows.
+    influence = 2 * (right - score * pairs) / pairs.mean()
+    error = _standard_error(influence, _clusters(problem, np.nonzero(folds[:, 1])[1]))
+    return {
+        "metric": "concordance",
+        "score": score,
+        "score_sem": error,
+        "baseline": 0.5,
+        "held_out_rows": len(pairs),
+    }
 
 
 def _clusters(problem: Problem, rows: np.ndarray) -> np.ndarray:

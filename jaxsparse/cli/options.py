@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import inspect
 import re
@@ -15,10 +14,12 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from jaxsparse.io.tables import Table
 
-_DATA_HELP = "CSV, TSV, .dat, xlsx or Parquet, compressed or not; - is standard input."
+DATA_HELP = "CSV, TSV, .dat, xlsx or Parquet, compressed or not; - is standard input."
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
-DataFile = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
+DataFile = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 ModelOut = Annotated[Path | None, Option("--out", metavar="MODEL", help="Save the model to this file.")]
 CsvOut = Annotated[Path | None, Option("--out", metavar="CSV", help="Write here, not to standard output.")]
 Plot = Annotated[Path | None, Option("--plot", metavar="PNG", help="Draw the result in this file.")]
@@ -30,67 +31,11 @@ Hidden = Annotated[
     str | None,
     Option("--hidden", metavar="SIZES", help="A network with these layers, such as 30,10, or auto."),
 ]
-
-
-class Task(enum.StrEnum):
-    CLASSES = "classes"
-    REGRESSION = "regression"
-
-
-class Loss(enum.StrEnum):
-    AUTO = "auto"
-    LOGISTIC = "logistic"
-    MARGIN = "margin"
-    SQUARED = "squared"
-
-
-class Example(enum.StrEnum):
-    """The real tables that scikit-learn ships."""
-
-    BREAST_CANCER = "breast-cancer"
-    DIABETES = "diabetes"
-    DIGITS = "digits"
-    IRIS = "iris"
-    WINE = "wine"
-
-
-def _columns(name: str, meaning: str) -> Any:
-    return Option(name, metavar="COLS", help=meaning)
-
-
-TrainingFile = Annotated[str | None, Argument(metavar="DATA", help=_DATA_HELP)]
-TargetColumn = Annotated[
-    str | None,
-    Option("--target", metavar="COL", help="The column to predict: its name, or its position from 1."),
-]
-ExampleTable = Annotated[Example | None, Option("--example", help="A built-in table, in the place of DATA.")]
-TaskChoice = Annotated[Task | None, Option("--task", help="By default the target's values decide.")]
-Inputs = Annotated[list[str] | None, _columns("--inputs", "Offer these columns only, as in a,b,c.")]
-Drop = Annotated[list[str] | None, _columns("--drop", "Leave these columns out.")]
-Text = Annotated[list[str] | None, _columns("--text", "Take these columns as categories.")]
-Keep = Annotated[list[str] | None, _columns("--keep", "A linear model must keep these; they count.")]
-LossChoice = Annotated[
-    Loss,
-    Option(
-        "--loss", help="auto allows for wrong labels and gross errors; the others take the table as it is."
-    ),
-]
-Balanced = Annotated[bool, Option("--balanced", help="Give each class the same weight.")]
-Group = Annotated[
-    str | None, Option("--group", metavar="COL", help="Rows that share this column's value stay in one fold.")
-]
 SampleTimes = Annotated[
     str | None,
     Option("--time", metavar="COL", help="The samples' times. By default such a column is looked for."),
 ]
 NoTime = Annotated[bool, Option("--no-time", help="Take the rows as they stand, at an even rate.")]
-Time = Annotated[
-    str | None, Option("--time", metavar="COL", help="Each fold is scored on rows later than it trains on.")
-]
-Shuffle = Annotated[
-    bool,
-    Option("--shuffle", help="Deal the rows into folds one by one, whatever identifier or date they have."),
-]
 
 _READING: dict[str, tuple[Any, Any]] = {
     "encoding": (str, Option(metavar="NAME", help="The text's encoding, such as cp1251.")),
@@ -119,24 +64,34 @@ class Reader:
         return read_table(path, Reading(**self.options), expected)
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading options, which reach it as its parameter `read: Reader`."""
+def spread(name: str, make: Callable[..., Any], fields: Iterable[inspect.Parameter]) -> Decorator:
+    """Give a command these options in the place of its parameter `name`, which gets what they `make`."""
+    added = {field.name: field.replace(kind=inspect.Parameter.KEYWORD_ONLY) for field in fields}
 
-    @functools.wraps(command)
-    def with_reader(**options: Any) -> None:
-        command(read=Reader(**{name: options.pop(name) for name in _READING}), **options)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def gathering(**options: Any) -> None:
+            command(**{name: make(**{field: options.pop(field) for field in added})}, **options)
 
-    own = inspect.signature(command, eval_str=True).parameters
-    added = [
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [*(each for each in own if each.name != name), *added.values()]
+        gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return gathering
+
+    return decorate
+
+
+reads_tables = spread(
+    "read",
+    Reader,
+    (
         inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
         )
         for name, (kind, option) in _READING.items()
-    ]
-    parameters = [*(parameter for name, parameter in own.items() if name != "read"), *added]
-    with_reader.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_reader.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_reader
+    ),
+)
 
 
 def whole_numbers(text: str, option: str) -> list[int]:

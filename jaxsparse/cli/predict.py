@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -24,6 +25,12 @@ def predict(
     copy: Annotated[
         list[str] | None, Option(metavar="COLS", help="Copy these columns, such as an id.")
     ] = None,
+    exposure: Annotated[
+        str | None, Option(metavar="COL", help="Each row's exposure; by default the column that fit had.")
+    ] = None,
+    survival: Annotated[
+        str | None, Option(metavar="TIMES", help="Add the chance of no event by these times, as in 365,730.")
+    ] = None,
 ) -> None:
     """Write a prediction for each row of a table, as CSV.
 
@@ -35,12 +42,53 @@ def predict(
         raise ValueError(f"{model} is a dynamic model; run it with `jaxsparse simulate`")
     if proba and not hasattr(fitted, "predict_proba"):
         raise ValueError(f"--proba needs a classifier, and {model} is not one")
+    if survival is not None and not hasattr(fitted, "predict_survival"):
+        raise ValueError(f"--survival needs a model fitted with --loss cox, and {model} is not one")
+    if exposure is not None and getattr(fitted, "loss", None) != "poisson":
+        raise ValueError(f"--exposure needs a model fitted with --loss poisson, and {model} is not one")
     table = read(data, getattr(fitted, "columns_", None) or ())
     from jaxsparse.cli.problem import find_columns
 
     copied = {name: table.cells(name).to_numpy() for name in find_columns(table, copy)}
-    results = _predictions(fitted, _inputs(fitted, table), proba)
+    table = _named(fitted, table)
+    inputs = _inputs(fitted, table)
+    results = _predictions(fitted, inputs, proba)
+    if (exposures := _exposures(fitted, table, exposure)) is not None:
+        results = {name: rates * exposures for name, rates in results.items()}
+    if survival is not None:
+        results |= _survival(fitted, inputs, survival)
     write_columns(out, [*copied, *results], [*copied.values(), *results.values()])
+
+
+def _named(fitted: Any, table: Table) -> Table:
+    """A file with no header, under the names of the training file."""
+    from jaxsparse.io.tables.matching import named_like
+
+    if table.has_header or (columns := getattr(fitted, "columns_", None)) is None:
+        return table
+    trained = fitted.file_columns_ or columns
+    return named_like(table, [trained, [name for name in trained if name != fitted.target_name_], columns])
+
+
+def _exposures(fitted: Any, table: Table, given: str | None) -> Any:
+    from jaxsparse.io.tables.target import read_amounts
+
+    trained = getattr(fitted, "exposure_name_", None)
+    if (name := table.find(given) if given else trained and table.match(trained)) is None:
+        if trained:
+            note(f"There is no column {trained!r}, so the predictions are for an exposure of 1.")
+        return None
+    table.numbers([name], gaps=False)
+    note(f"The predictions are counts for the exposure in {name!r}.")
+    return read_amounts(table, name, "an exposure", zero=True)
+
+
+def _survival(fitted: Any, inputs: Any, text: str) -> dict[str, Any]:
+    times, last = [part.strip() for part in text.split(",")], fitted.baseline_hazard_[0, -1]
+    if not all(re.fullmatch(r"\d*\.?\d+", time) and float(time) <= last for time in times):
+        raise ValueError(f"--survival takes times from 0 to {last:g}, the last in training; not {text!r}")
+    chances = fitted.predict_survival(inputs, list(map(float, times)))
+    return {f"survival({time})": own for time, own in zip(times, chances.T, strict=True)}
 
 
 def _inputs(fitted: Any, table: Table) -> Any:
@@ -55,10 +103,6 @@ def _inputs(fitted: Any, table: Table) -> Any:
         named_like(table, [[positional(index) for index in range(width)]])
         note("The model has no column names, so the columns are taken in their order.")
         return table.numbers(table.names, gaps=getattr(fitted, "missing", None) == "median")
-    if not table.has_header:
-        trained = fitted.file_columns_ or columns
-        without_target = [name for name in trained if name != fitted.target_name_]
-        table = named_like(table, [trained, without_target, columns])
     levels = coding.levels if coding else [None] * len(columns)
     frame = model_frame(table, columns, fitted.used_columns_, levels, gaps=fitted.missing == "median")
     note_filled(fitted, frame)

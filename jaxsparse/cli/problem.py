@@ -6,124 +6,126 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-import jaxsparse as js
-from jaxsparse.cli.options import Example, Loss, Reader, Task, parse_hidden
+from jaxsparse.cli.options import Reader
 from jaxsparse.cli.terminal import note
+from jaxsparse.cli.training import Example, Loss, Training
 from jaxsparse.io.tables import Reading, Table
 from jaxsparse.io.tables.dates import is_in_order, read_times
 from jaxsparse.io.tables.dependence import read_groups, repeating_identifier, rising_date
 from jaxsparse.io.tables.inputs import input_frame
 from jaxsparse.io.tables.names import counted, listed
 from jaxsparse.io.tables.reader import parse_table
-from jaxsparse.io.tables.target import Target, read_target
+from jaxsparse.io.tables.target import Target, read_amounts, read_events, read_target
 
 
 class Problem(NamedTuple):
     """`inputs` holds the rows that have a target; `columns` names all the columns of the file.
 
     `group` and `time` name the columns that shape the folds, and `groups` and `times` hold their values.
+    `linear` holds the settings of a linear model that name columns.
     """
 
+    given: Training
     inputs: pd.DataFrame
     target: Target
+    exposure: pd.Series | None
+    event: pd.Series | None
     columns: list[str]
-    keep: list[str]
+    linear: dict[str, Any]
     group: str | None
     time: str | None
     groups: np.ndarray | None
     times: np.ndarray | None
 
     @property
-    def y(self) -> pd.Series:
-        return pd.Series(self.target.values, name=self.target.name, dtype=self.target.values.dtype)
+    def y(self) -> Any:
+        y = pd.Series(self.target.values, name=self.target.name, dtype=self.target.values.dtype)
+        return y if self.event is None else pd.DataFrame({"time": y, "event": self.event})
 
     @property
     def dependence(self) -> dict[str, Any]:
-        """The keywords that keep folds honest, for `fit`, `sweep` and `Splitting`."""
+        """The keywords that keep folds honest."""
         return {"groups": self.groups, "times": self.times}
 
     @property
-    def task(self) -> Task:
-        return Task.CLASSES if self.target.is_classes else Task.REGRESSION
+    def by_row(self) -> dict[str, Any]:
+        """The keywords of `fit` and `sweep` that have a value for each row."""
+        return {**self.dependence, "exposure": self.exposure}
 
-    def estimator(
-        self, budget: Any, hidden: str | None, loss: Loss, balanced: bool, seed: int, folds: int = 5
-    ) -> Any:
-        """An estimator for this table: a network if `hidden` is given."""
-        settings: dict[str, Any] = {
-            "loss": loss.value,
-            "missing": "median",
-            "random_state": seed,
-            "cv": folds,
-        }
-        if loss != Loss.AUTO and (loss == Loss.SQUARED) == self.target.is_classes:
-            raise ValueError(
-                f"--loss {loss.value} does not suit a target taken as {self.task.value}; see --task"
-            )
-        if balanced:
-            if not self.target.is_classes:
-                raise ValueError("--balanced weighs classes, but this is a regression; see --task")
-            settings["class_weight"] = "balanced"
-        if hidden is None:
-            linear = js.SparseLinearClassifier if self.target.is_classes else js.SparseLinearRegressor
-            return linear(budget, keep=self.keep or None, **settings)
-        if self.keep or loss == Loss.MARGIN:
-            option = "--keep" if self.keep else "--loss margin"
-            raise ValueError(f"{option} is for linear models, and does not go with --hidden")
-        network = js.SparseNetClassifier if self.target.is_classes else js.SparseNetRegressor
-        return network(budget, hidden=parse_hidden(hidden), **settings)
+    @property
+    def task(self) -> str:
+        return "classes" if self.target.is_classes else "regression" if self.event is None else "survival"
+
+    def estimator(self, budget: Any, folds: int = 5) -> Any:
+        return self.given.estimator(budget, self.target.is_classes, folds, **self.linear)
 
 
-def load_problem(
-    read: Reader,
-    data: str | None,
-    example: Example | None,
-    target: str | None,
-    task: Task | None,
-    *,
-    inputs: list[str] | None,
-    drop: list[str] | None,
-    text: list[str] | None,
-    keep: list[str] | None,
-    group: str | None,
-    time: str | None,
-    shuffle: bool,
-) -> Problem:
+def load_problem(read: Reader, given: Training) -> Problem:
     """Read the table, and say what was made of it."""
-    if example is not None and data is None:
-        table, target = _example_table(example), target or "target"
-    elif data is not None and example is None:
-        table = read(data, [target] if target else [])
+    given.check()
+    table, name = _table_and_target(read, given)
+    lists = given.inputs, given.drop, given.text, given.keep, given.rising, given.falling
+    chosen, dropped, texts, kept, rising, falling = (find_columns(table, names) for names in lists)
+    # At most one of the two is given.
+    partner = next((table.find(one) for one in (given.exposure, given.event) if one is not None), None)
+    if name in (*chosen, *kept, partner):
+        raise ValueError(f"{name!r} is the target, so it cannot be an input, an exposure or an event too")
+    if given.event is not None and partner in chosen + kept:
+        raise ValueError(f"{partner!r} is the event, so it cannot be an input too")
+    for names, others, both in ((kept, dropped, "kept and dropped"), (rising, falling, "rising and falling")):
+        if clash := [column for column in names if column in others]:
+            raise ValueError(f"{listed(clash)} cannot be both {both}")
+    classes = (name in texts or None) if given.wants_classes is None else given.wants_classes
+    wanted = {*chosen, *kept}
+    found, exposure, event = _outcome(table, name, classes, partner, given.loss)
+    group, time = _dependence(table, name, {*wanted, *texts}, given.group, given.time, given.shuffle)
+    offered = (wanted if chosen else set(table.names) - ({group, partner} - wanted)) - {name, *dropped}
+    frame = input_frame(table, [one for one in table.names if one in offered], text=texts, wanted=wanted)
+    signs = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+    problem = Problem(
+        given,
+        frame if found.present.all() else frame[found.present],
+        found,
+        exposure,
+        event,
+        list(table.names),
+        {"keep": kept or None, "monotone": signs or None},
+        group,
+        time,
+        None if group is None else read_groups(table, group)[found.present],
+        None if time is None else _times(table, time, found.present),
+    )
+    _note_task(problem, given.wants_classes is None)
+    return problem
+
+
+def _table_and_target(read: Reader, given: Training) -> tuple[Table, str]:
+    target = given.target
+    if given.example is not None and given.data is None:
+        table, target = _example_table(given.example), target or "target"
+    elif given.data is not None and given.example is None:
+        table = read(given.data, [target] if target else [])
     else:
         raise ValueError("give either a DATA file or --example, such as --example breast-cancer")
     if target is None:
         raise ValueError(
             f"--target must name the column to predict; {table.source} has {listed(table.names, 20)}"
         )
-    name = table.find(target)
-    chosen, dropped, texts, kept = (find_columns(table, given) for given in (inputs, drop, text, keep))
-    if name in chosen + kept:
-        raise ValueError(f"{name!r} is the target, so it cannot be an input too")
-    if clash := [column for column in kept if column in dropped]:
-        raise ValueError(f"{listed(clash)} cannot be both kept and dropped")
-    classes = (name in texts or None) if task is None else task == Task.CLASSES
-    wanted = {*chosen, *kept}
-    found = read_target(table, name, classes)
-    group, time = _dependence(table, name, {*wanted, *texts}, group, time, shuffle)
-    offered = (wanted if chosen else set(table.names) - ({group} - wanted)) - {name, *dropped}
-    frame = input_frame(table, [one for one in table.names if one in offered], text=texts, wanted=wanted)
-    problem = Problem(
-        frame if found.present.all() else frame[found.present],
-        found,
-        list(table.names),
-        kept,
-        group,
-        time,
-        None if group is None else read_groups(table, group)[found.present],
-        None if time is None else _times(table, time, found.present),
-    )
-    _note_task(problem, task is None)
-    return problem
+    return table, table.find(target)
+
+
+def _outcome(
+    table: Table, name: str, classes: bool | None, partner: str | None, loss: Loss
+) -> tuple[Target, Any, Any]:
+    """The target, and its exposure or its event, which `partner` names."""
+    if loss in (Loss.POISSON, Loss.GAMMA, Loss.COX):
+        read_amounts(table, name, f"--loss {loss.value}", zero=loss != Loss.GAMMA)
+    if partner is None:
+        return read_target(table, name, classes), None, None
+    values = read_events(table, partner) if loss == Loss.COX else read_amounts(table, partner, "an exposure")
+    found = read_target(table, name, classes, ~np.isnan(values))
+    series = pd.Series(values[found.present], name=partner)
+    return (found, None, series) if loss == Loss.COX else (found, series, None)
 
 
 def find_columns(table: Table, given: Iterable[str] | None) -> list[str]:
@@ -182,6 +184,9 @@ def _note_task(problem: Problem, guessed: bool) -> None:
     name, values = problem.target.name, problem.target.values
     size = f"{counted(rows, 'row')}, {counted(columns, 'input')}"
     could_be_either = guessed and values.dtype != object and not (values % 1).any()
+    if problem.event is not None:
+        note(f"{size}: survival over {name!r}, with {counted(int(problem.event.sum()), 'event')}.")
+        return
     if not problem.target.is_classes:
         note(f"{size}: regression on {name!r}{' (--task classes overrides)' * could_be_either}.")
         return

@@ -22,13 +22,14 @@ _FAR = 100
 def show(
     model: ModelFile,
     plot: Plot = None,
+    effects: Annotated[Path | None, Option(metavar="PNG", help="Draw each kept column's effect.")] = None,
     bode: Annotated[
         Path | None, Option(metavar="PNG", help="Draw a dynamic model's frequency response.")
     ] = None,
     step: Annotated[Path | None, Option(metavar="PNG", help="Draw a dynamic model's step response.")] = None,
 ) -> None:
     """Print a saved model: as equations, or as a table of links if it has hidden units."""
-    check_outputs([plot, bode, step], [model])
+    check_outputs([plot, effects, bode, step], [model])
     from jaxsparse.export.describe import headline
     from jaxsparse.export.graph import graph_of
 
@@ -36,6 +37,10 @@ def show(
     graph = graph_of(fitted)
     if plot is not None:
         jaxsparse.plots.save(jaxsparse.plots.network(fitted), plot)
+    if effects is not None:
+        if not getattr(fitted, "_review", None):
+            raise ValueError(f"--effects needs counts of a table's rows, and {model} holds none")
+        jaxsparse.plots.save(jaxsparse.plots.effects(fitted, refits=0), effects)
     if bode is not None:
         jaxsparse.plots.save(jaxsparse.plots.bode(fitted), bode)
     if step is not None:
@@ -43,6 +48,11 @@ def show(
     say(f"{headline(graph)}.")
     _print_meaning(graph)
     (_print_links if graph.units else _print_equations)(graph)
+    if getattr(fitted, "_review", None):
+        from jaxsparse.cli.terms import print_terms
+
+        say()
+        print_terms(fitted)
     _print_fills(graph)
     if graph.kind == "narx":
         from jaxsparse.cli.behaviour import print_behaviour
@@ -61,6 +71,8 @@ def _print_meaning(graph: ExportGraph) -> None:
         say(f"The class is {graph.classes[1]!r} if the score is above 0, else {graph.classes[0]!r}.")
         if graph.label_noise:
             say(f"The chance of a wrong label, which bounds the probabilities: {graph.label_noise:.3g}.")
+    elif graph.exponentiated:
+        say("The prediction is the exponential of the sum below.")
     elif graph.classes:
         say("The class is the one with the largest score.")
 
@@ -71,7 +83,7 @@ def _signed(value: float, digits: int = 6) -> str:
 
 def _term(read: Input) -> tuple[str, float]:
     """An input as an equation writes it, and what that takes off its raw value."""
-    if read.text is not None:
+    if not read.is_number:
         return f"[{read.name}]", 0.0
     if abs(read.mean) <= _FAR * abs(read.scale):
         return read.name, 0.0
@@ -87,11 +99,14 @@ def _print_equations(graph: ExportGraph) -> None:
             bias += weight * (centre - read.mean) / read.scale
             if weight:
                 lines.append(f"    {_signed(weight / read.scale)} * {term}")
-        for line in ("", f"{output} = {bias:.10g}", *lines):
+        for line in ("", f"{f'log({output})' if graph.exponentiated else output} = {bias:.10g}", *lines):
             say(line)
-    if any(read.text is not None for read in graph.inputs):
+    if not all(read.is_number for read in graph.inputs):
         say()
         say("A term in square brackets is 1 where it holds, and else 0.")
+    if any(read.piece for read in graph.inputs):
+        say()
+        say("x[a, b] is x, but at least a and at most b.")
 
 
 def _print_links(graph: ExportGraph) -> None:

@@ -5,23 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsparse.cli.terminal import note, print_table, say
+from jaxsparse.cli.terminal import note, say
+from jaxsparse.cli.terms import print_terms
+from jaxsparse.estimators.summary import column_names
 from jaxsparse.io.tables.names import counted
 from jaxsparse.models.linear import Linear
 
-_MOST_CLASSES_SHOWN, _MOST_CELLS_SHOWN = 10, 8
-
-
-def column_names(estimator: Any) -> list[str]:
-    """The table's columns; those of an array are x0, x1…"""
-    return list(estimator.columns_ or (f"x{index}" for index in range(estimator.n_features_in_)))
-
-
-def coded_names(estimator: Any) -> list[str]:
-    """The model's inputs, where a text column has become several."""
-    return (
-        list(estimator.coding_.names) if estimator.coding_ and estimator.columns_ else column_names(estimator)
-    )
+_MOST_CELLS_SHOWN = 8
+_MEANINGS = {
+    "poisson": ": the log of the rate",
+    "gamma": ": the log of the mean",
+    "cox": ": the log hazard ratio",
+}
 
 
 def kept_columns(estimator: Any) -> list[str]:
@@ -30,7 +25,7 @@ def kept_columns(estimator: Any) -> list[str]:
 
 def model_facts(estimator: Any) -> dict[str, Any]:
     """What `--json` says of a model."""
-    model, names = estimator.model_, coded_names(estimator)
+    model, names = estimator.model_, estimator.coef_names_
     facts = {
         "connections": estimator.n_connections_,
         "budget": estimator.budget_,
@@ -46,40 +41,20 @@ def model_facts(estimator: Any) -> dict[str, Any]:
 
 
 def print_model(estimator: Any) -> None:
-    """The kept inputs: with their weights for a linear model, with their links for a network."""
+    """A line on the model, and its terms."""
     kept = f"{len(kept_columns(estimator))} of {counted(estimator.n_features_in_, 'input')}"
-    model, names = estimator.model_, coded_names(estimator)
+    model, classes = estimator.model_, getattr(estimator, "classes_", np.array([])).tolist()
     if isinstance(model, Linear):
-        _print_linear(model, names, getattr(estimator, "classes_", np.array([])).tolist(), kept)
-        if noise := getattr(estimator, "label_noise_", 0):
-            say(f"The chance of a wrong label, which bounds the probabilities: {noise:.3g}.")
-        return
-    units = counted(int(model.used_units.sum()), "hidden unit")
-    say(f"A network of {counted(estimator.n_connections_, 'link')}, with {units}, on {kept}")
-    say()
-    links = model.mask[: len(names)].sum(1)
-    order = np.argsort(-links, kind="stable")[: np.count_nonzero(links)]
-    print_table(["input", "links"], [(names[index], links[index]) for index in order])
-
-
-def _print_linear(model: Linear, names: list[str], classes: list[Any], kept: str) -> None:
-    coef, effect = (np.reshape(part, (len(names), -1)) for part in (model.coef, model.weights))
-    order = sorted(np.flatnonzero(model.mask), key=lambda index: -np.abs(effect[index]).max())
-    meaning = f": the log-odds of {classes[1]!r} against {classes[0]!r}" if len(classes) == 2 else ""
-    say(f"A linear model on {kept}{meaning}")
-    say()
-    if coef.shape[1] == 1:
-        rows = [(names[index], coef[index, 0], effect[index, 0]) for index in order]
-        print_table(
-            ["input", "weight", "per std. dev."], [*rows, ("(intercept)", model.intercept.item(), "")]
-        )
-    elif coef.shape[1] <= _MOST_CLASSES_SHOWN:
-        outputs = classes or [f"y{index}" for index in range(coef.shape[1])]
-        weights = [(names[index], *coef[index]) for index in order]
-        print_table(["input", *outputs], [*weights, ("(intercept)", *model.intercept)])
+        head = f"A linear model on {kept}"
     else:
-        spans = [(names[index], coef[index].min(), coef[index].max()) for index in order]
-        print_table(["input", "lowest weight", "highest weight"], spans)
+        units = counted(int(model.used_units.sum()), "hidden unit")
+        head = f"A network of {counted(estimator.n_connections_, 'link')}, with {units}, on {kept}"
+    meaning = _MEANINGS.get(estimator.loss, "")
+    say(head + (f": the log-odds of {classes[1]!r} against {classes[0]!r}" if len(classes) == 2 else meaning))
+    say()
+    print_terms(estimator)
+    if noise := getattr(estimator, "label_noise_", 0):
+        say(f"The chance of a wrong label, which bounds the probabilities: {noise:.3g}.")
 
 
 def note_filled(estimator: Any, frame: pd.DataFrame) -> dict[str, dict[str, Any]]:

@@ -11,6 +11,7 @@ from typer import Option
 from jaxsparse.cli import options
 from jaxsparse.cli.files import check_outputs, write_columns
 from jaxsparse.cli.terminal import print_json, print_table, say
+from jaxsparse.cli.training import Loss, Training, trains
 
 if TYPE_CHECKING:
     from jaxsparse.run.results import Sweep
@@ -19,63 +20,45 @@ _MOST_INPUTS_SHOWN = 30
 
 
 @options.reads_tables
+@trains
 def sweep(
     read: options.Reader,
-    data: options.TrainingFile = None,
-    target: options.TargetColumn = None,
+    given: Training,
     budget: Annotated[
         str, Option(metavar="RANGE", help="The budgets to try, as in 1:20 or 10,30,100.")
     ] = "auto",
     folds: Annotated[int, Option(min=2, metavar="N", help="Folds of cross-validation.")] = 5,
     seeds: Annotated[int, Option(min=1, metavar="N", help="Repeats, each with new folds.")] = 1,
-    hidden: options.Hidden = None,
     plot: options.Plot = None,
     checkpoint: Annotated[
         Path | None, Option(metavar="DIR", help="Keep finished runs here, and resume.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="CSV", help="Write a row for each run.")] = None,
     as_json: options.Json = False,
-    example: options.ExampleTable = None,
-    task: options.TaskChoice = None,
-    inputs: options.Inputs = None,
-    drop: options.Drop = None,
-    text: options.Text = None,
-    keep: options.Keep = None,
-    loss: options.LossChoice = options.Loss.AUTO,
-    balanced: options.Balanced = False,
-    group: options.Group = None,
-    time: options.Time = None,
-    shuffle: options.Shuffle = False,
-    seed: options.Seed = 0,
 ) -> None:
     """Show the error against the budget, and the inputs chosen.
 
     Every budget is cross-validated. The one suggested is the smallest within one standard error of the best.
     """
     budgets = options.parse_budget(budget)
-    check_outputs([out, plot], [data])
+    check_outputs([out, plot], [given.data])
     from jaxsparse.cli.problem import load_problem
 
-    columns = {"inputs": inputs, "drop": drop, "text": text, "keep": keep}
-    problem = load_problem(
-        read, data, example, target, task, **columns, group=group, time=time, shuffle=shuffle
-    )
+    problem = load_problem(read, given)
     from jaxsparse.cli.summary import note_filled, note_gross_errors
     from jaxsparse.run.validation import best_and_chosen
 
-    estimator = problem.estimator(budgets, hidden, loss, balanced, seed, folds)
-    runs = estimator.sweep(
-        problem.inputs, problem.y, seeds=seeds, checkpoint=checkpoint, **problem.dependence
-    )
+    estimator = problem.estimator(budgets, folds)
+    runs = estimator.sweep(problem.inputs, problem.y, seeds=seeds, checkpoint=checkpoint, **problem.by_row)
     note_filled(estimator, problem.inputs)
     note_gross_errors(estimator, problem.inputs, problem.y)
     _, chosen = best_and_chosen(runs.summary())
-    curve = _curve(runs, problem.target.is_classes)
+    metric, scores = _scores(runs.table(), given.loss)
+    curve = _curve(runs, scores)
     shares = _shares(runs, chosen, estimator.coding_)
-    metric = "accuracy" if problem.target.is_classes else "RMSE"
     if as_json:
         best = next(point for point in curve if point["budget"] == chosen)
-        inputs = list(shares)[: chosen if hidden is None else None]
+        inputs = list(shares)[: None if given.is_network else chosen]
         facts = {
             "connections": chosen,
             "inputs": inputs,
@@ -94,11 +77,20 @@ def sweep(
         _draw(runs, chosen, estimator.coding_.names, plot)
 
 
-def _curve(runs: Sweep, is_classes: bool) -> list[dict[str, Any]]:
-    """For each budget: the held-out accuracy or RMSE with its spread, and the loss that ranks it."""
-    table, summary = runs.table(), runs.summary()
-    scores = 1 - table["validation_error"] if is_classes else table["validation_loss"] ** 0.5
-    summary = summary.assign(**runs.means(score=scores))
+def _scores(table: Any, loss: Loss) -> tuple[str, Any]:
+    """The name of the held-out score, and each run's."""
+    if "validation_error" in table:
+        return "accuracy", 1 - table["validation_error"]
+    if loss == Loss.COX:
+        return "gain per event", -table["validation_loss"]
+    if loss in (Loss.POISSON, Loss.GAMMA):
+        return "deviance", table["validation_loss"]
+    return "robust RMSE" if loss == Loss.HUBER else "RMSE", table["validation_loss"] ** 0.5
+
+
+def _curve(runs: Sweep, scores: Any) -> list[dict[str, Any]]:
+    """For each budget: the held-out score with its spread, and the loss that ranks it."""
+    summary = runs.summary().assign(**runs.means(score=scores))
     columns = [
         "budget",
         "score",

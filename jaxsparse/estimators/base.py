@@ -10,7 +10,8 @@ import jax
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, RegressorMixin, is_regressor
+from sklearn.base import BaseEstimator, RegressorMixin, is_classifier, is_regressor
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from jaxsparse.core.budget import check_count
@@ -20,9 +21,11 @@ from jaxsparse.core.losses import Loss
 from jaxsparse.core.threads import one_blas_thread
 from jaxsparse.estimators.coding import Coding
 from jaxsparse.estimators.frames import NUMERIC_KINDS, as_pandas, framed
-from jaxsparse.estimators.intake import Rows, counted_rows
+from jaxsparse.estimators.intake import Rows, as_rates, checked_exposure, counted_rows
 from jaxsparse.estimators.preparation import canonical, check_cells, key_of, row_slices
 from jaxsparse.estimators.procedure import TableProcedure
+from jaxsparse.estimators.review import Review
+from jaxsparse.estimators.summary import input_names, summary_of
 from jaxsparse.estimators.table import Table
 from jaxsparse.run.checkpoints import Checkpoint
 from jaxsparse.run.folds import Splitting
@@ -31,6 +34,7 @@ from jaxsparse.run.progress import Progress, progress_bar
 from jaxsparse.run.results import Sweep
 from jaxsparse.run.validation import Validation, budget_stages
 
+_MOST_SHOWN = 100
 _ARRAYS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -45,6 +49,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         outliers_: the places of the rows whose target was left out as a gross error.
         far_cells_: (cells, 2), the row and column of each input that trained as the median.
         target_name_: the name of `y`, if it was a named series.
+        exposure_name_: the same for `exposure`.
         file_columns_: what `fit` was given under that name.
     """
 
@@ -57,6 +62,8 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     coding_: Coding | None
     target_name_: str | None = None
     file_columns_: list[str] | None = None
+    exposure_name_: str | None = None
+    _review: Review | None = None
 
     @abc.abstractmethod
     def _procedure(self, table: Table) -> TableProcedure:
@@ -70,9 +77,24 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     def _targets(self, y: Any, weight: np.ndarray) -> np.ndarray:
         """Targets as the solver takes them."""
 
-    @abc.abstractmethod
+    def _read_targets(self, y: Any) -> Any:
+        """The user's `y` as something that scikit-learn can check."""
+        return y
+
     def _weighed(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """These row weights, with any class weights."""
+        return weight
+
+    def _strata(self, y: np.ndarray) -> np.ndarray | None:
+        """A label for each row, if folds are to be stratified."""
+        return None
+
+    def _events(self, y: np.ndarray) -> np.ndarray | None:
+        """1 for each row that had the outcome, if a row can have it or not."""
+        return None
+
+    def _has_curves(self) -> bool:
+        return False
 
     def _wants_float64(self, X: Any) -> bool:
         return True
@@ -100,6 +122,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         *,
         groups: Any = None,
         times: Any = None,
+        exposure: Any = None,
         progress: Progress | bool | None = True,
         file_columns: Sequence[str] | None = None,
         pad_to: int = 0,
@@ -112,6 +135,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             sample_weight: how much each row counts. Their unit does not matter, and 0 leaves a row out.
             groups: a label for each row. A count of folds keeps each group together; a splitter gets them.
             times: a time for each row. Each of a count of folds then validates on later rows.
+            exposure: for the Poisson loss, the time or size over which each row was counted.
             progress: whether a long fit shows a bar on a terminal or in a notebook; or a function of
                 (done, total), which is called during each stage of training.
             file_columns: all the columns of the file that the table came from. `jaxsparse predict` needs them
@@ -119,13 +143,14 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             pad_to: the rows of a table that this is part of, so that fits on its parts share compiled code.
         """
         with progress_bar("Fitting", progress) as report:
-            table = self._table(X, y, sample_weight, groups, times, pad_to)
+            table = self._table(X, y, sample_weight, groups, times, exposure, pad_to)
             procedure, key = self._made_precise(self._procedure(table)), key_of(self.random_state)
             model, budget = self._trained(procedure, key, report)
             if (finer := self._made_precise(procedure, model)) is not procedure:
-                model, budget = self._trained(finer, key, report)
+                model, budget = self._trained(procedure := finer, key, report)
         self.model_, self.budget_ = model, budget
         self.file_columns_ = None if file_columns is None else list(file_columns)
+        self._review = Review.of(procedure, key, budget, self.used_columns_, self._events(table.y))
         self._after_fit(table)
         return self
 
@@ -154,6 +179,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         seeds: int = 1,
         groups: Any = None,
         times: Any = None,
+        exposure: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         progress: Progress | bool = True,
     ) -> Sweep:
@@ -163,7 +189,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         estimator learns the table's columns, coding and classes, and loses any model that it had.
         """
         check_count("seeds", seeds)
-        table, key = self._table(X, y, sample_weight, groups, times), key_of(self.random_state)
+        table, key = self._table(X, y, sample_weight, groups, times, exposure), key_of(self.random_state)
         procedure, folds = self._made_precise(self._procedure(table)), _folds(table, key, seeds)
         with (
             jax.enable_x64(procedure.table.dtype == np.float64),
@@ -185,6 +211,8 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     ) -> Checkpoint:
         table, settings = procedure.table, self.get_params(deep=False) | {"budget": stages}
         del settings["cv"], settings["random_state"]
+        # Checkpoints from before there were curves do not name the setting.
+        settings["curves"] = settings.get("curves") or None
         cells = table.X if not sparse.issparse(table.X) else (table.X.data, table.X.indices, table.X.indptr)
         solvers = [procedure.solver(budget) for stage in stages for budget in stage]
         revisions = dict.fromkeys(f"{type(solver).__name__}-{solver.revision}" for solver in solvers)
@@ -207,6 +235,31 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         return int(self.model_.connections)
 
     @property
+    def coef_names_(self) -> np.ndarray:
+        """The name of each of the model's inputs, as in `colour=red`; so of each weight in `coef_`."""
+        check_is_fitted(self)
+        return np.array(input_names(self), object)
+
+    def summary(self, refits: int | None = None) -> pd.DataFrame:
+        """A row for each term of the model, with 95% intervals that allow for the choice of the columns.
+
+        The first call repeats the whole fit on bootstrap samples, at `budget_`.
+
+        Args:
+            refits: how many; by default 100 for a linear model of a small table and else 40, or those that
+                were made before. With 0 none is made.
+        """
+        check_is_fitted(self)
+        return summary_of(self, refits)
+
+    def _html_repr(self) -> str:
+        diagram: str = estimator_html_repr(self)
+        if not self.__sklearn_is_fitted__():
+            return diagram
+        table = self.summary(None if self._review and self._review.is_brief else 0)
+        return diagram + str(table.to_html(na_rep="", float_format="{:.4g}".format, max_rows=_MOST_SHOWN))
+
+    @property
     def used_columns_(self) -> np.ndarray:
         """A bool for each of the table's columns: whether predictions depend on it."""
         used = np.asarray(self.model_.used_inputs)
@@ -220,37 +273,55 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing == "median"
         tags.target_tags.multi_output = isinstance(self, RegressorMixin)
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma")
         return tags
 
-    def _table(self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any, pad_to: int = 0) -> Table:
+    def _table(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        times: Any,
+        exposure: Any = None,
+        pad_to: int = 0,
+    ) -> Table:
         """The checked rows. The estimator forgets its model, and learns the columns, coding and classes."""
-        for name in ("model_", "budget_", "cv_results_", "file_columns_", "label_noise_"):
+        for name in ("model_", "budget_", "cv_results_", "file_columns_", "label_noise_", "_review"):
             self.__dict__.pop(name, None)
         if self.missing not in ("error", "median"):
             raise ValueError(f"missing must be 'error' or 'median', not {self.missing!r}")
-        given, regression = (X, y), is_regressor(self)
-        X, y, weight, counted = counted_rows(as_pandas(X), as_pandas(y), sample_weight)
-        self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
+        given = X, y
+        X, y, weight, counted = counted_rows(as_pandas(X), self._read_targets(as_pandas(y)), sample_weight)
+        self.target_name_, self.exposure_name_ = _name_of(y), _name_of(exposure)
         X, y, coding = self._checked(X, y, weight)
         if not (is_sparse := self._keeps_sparse(X)):
             check_cells(X)
         weight = np.ones(len(y)) if weight is None else weight
-        y = self._targets(y, weight)
-        rows = Rows.of(X, y, weight, coding, self.loss == "auto", regression)
+        y, loss, precision = self._targets(y, weight), self._loss(), 1.0
+        if exposure is not None:
+            exposure = checked_exposure(exposure, len(y if counted is None else counted), loss)
+            exposure = exposure if counted is None else exposure[counted]
+            # A longer exposure makes a row's rate more precise, but the row is still one observation.
+            y, precision = as_rates(y, exposure), exposure / np.average(exposure, weights=weight)
+        rows = Rows.of(X, y, weight, coding, self.loss == "auto", is_regressor(self))
+        rows = rows.with_curves() if self._has_curves() else rows
         self.coding_, repeats = rows.coding, rows.repeats
-        levels = None if rows.coding is None or not rows.coding.is_level.any() else rows.coding.is_level
         unit = repeats.unit(self._weighed(y, rows.weight))
-        cv, labels = 5 if self.cv is None else self.cv, None if regression else y
+        cv = 5 if self.cv is None else self.cv
+        is_precise = _has_float64() and (loss.needs_float64 or self._wants_float64(rows.X))
         table = Table(
             rows.X,
             y,
-            self._loss(),
-            lambda counts: self._weighed(y, rows.weight * counts) / unit,
+            loss,
+            lambda counts: self._weighed(y, rows.weight * counts) * precision / unit,
             rows.recoded,
-            repeats.first,
-            levels,
-            Splitting(cv, *given, labels, groups, times, repeats.copies, counted),
-            np.float64 if is_sparse or (_has_float64() and self._wants_float64(rows.X)) else np.float32,
+            repeats.first if loss.merges_rows else np.arange(len(y)),
+            repeats.observations,
+            rows.coding,
+            rows.X if rows.cells is None else rows.cells,
+            Splitting(cv, *given, self._strata(y), groups, times, repeats.copies, counted),
+            np.float64 if is_sparse or is_precise else np.float32,
             rows.X.shape[1] if is_sparse else self._padded_width(rows.X.shape[1]),
             max(len(y), pad_to),
             is_sparse,
@@ -261,11 +332,15 @@ class SparseEstimator(BaseEstimator, abc.ABC):
 
     def _checked(self, X: Any, y: Any, weight: np.ndarray | None) -> tuple[Any, np.ndarray, Coding | None]:
         """`X` as numbers, or as the cells of a coding; and `y` as an array."""
-        regression, is_frame = is_regressor(self), isinstance(X, pd.DataFrame)
+        regression, is_frame = not is_classifier(self), isinstance(X, pd.DataFrame)
         checks = {**_ARRAYS, "multi_output": regression, "y_numeric": regression, "ensure_min_samples": 2}
         self.columns_, coding = [str(name) for name in X.columns] if is_frame else None, None
         fills = self.missing == "median" and not (self._keeps_sparse(X) and np.isfinite(X.sum()))
-        if fills or (is_frame and any(kind.kind not in NUMERIC_KINDS for kind in X.dtypes)):
+        if (
+            fills
+            or self._has_curves()
+            or (is_frame and any(kind.kind not in NUMERIC_KINDS for kind in X.dtypes))
+        ):
             validate_data(self, X, y, skip_check_array=True)
             frame = X if is_frame else framed(X)
             coding = Coding.learn(frame, weight, fill=self.missing == "median")
@@ -310,6 +385,10 @@ class SparseEstimator(BaseEstimator, abc.ABC):
             return self._model_scores(self.coding_.encode(frame, needed=self.used_columns_))
         self._check_column_order(X)
         return self._checked_scores(validate_data(self, X, reset=False, **_ARRAYS))
+
+
+def _name_of(series: Any) -> str | None:
+    return series.name if isinstance(getattr(series, "name", None), str) else None
 
 
 def _has_float64() -> bool:

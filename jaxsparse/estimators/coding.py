@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from jaxsparse.core.texts import are_identifiers, respellings, spelling
+from jaxsparse.estimators.curves import knots_of
 from jaxsparse.estimators.frames import NUMERIC_KINDS, numbers_of, spells_numbers, texts_of, unique_names
 from jaxsparse.estimators.preparation import MOST_CELLS
 
 OTHER = "(other)"
 """The level that rare texts share, where together they are not rare."""
 
-_FEWEST_OBSERVATIONS = 3
+_FEWEST_OBSERVATIONS, _FEWEST_GAPS = 3, 10
 _UNKNOWN = -1
 _MISSING = "is missing (NaN); pass missing='median' to fill such cells"
 
@@ -28,9 +30,18 @@ Cells = NDArray[np.float64]
 """(rows, columns): numbers as they are, and texts by their place in `levels` or −1; NaN where missing."""
 
 
+class Term(NamedTuple):
+    """A coded column: its table column's number, or that clipped to a `piece`; or 1 for a `text` or a gap."""
+
+    column: int
+    text: int | None = None
+    piece: tuple[float, float] | None = None
+    is_gap: bool = False
+
+
 @dataclasses.dataclass(frozen=True)
 class Coding:
-    """One-hot coding and the filling of gaps, as learnt from training rows.
+    """One-hot coding, curves and the filling of gaps, as learnt from training rows.
 
     The fields are plain data: `Coding(**dataclasses.asdict(coding))` survives a trip through JSON.
 
@@ -42,6 +53,9 @@ class Coding:
             None where a missing cell is an error.
         pooled: for each column, whether it had texts too rare for a level, so that new ones are no surprise.
             None in a file of format 1, where a new text counts as missing.
+        knots: by the index of each number that has a curve, its rising knots. It makes a coded column for
+            each piece, which is the number clipped to that piece.
+        flagged: the indices of the numbers whose missing cells have a level: one more coded column.
 
     >>> table = pd.DataFrame({"size": [1.0, None, 5.0], "colour": ["red", "blue", "red"]})
     >>> coding = Coding.learn(table)
@@ -53,17 +67,26 @@ class Coding:
     levels: Sequence[Sequence[str] | None]
     fills: Sequence[float | str | None]
     pooled: Sequence[bool] | None = None
+    knots: Mapping[int, Sequence[float]] = dataclasses.field(default_factory=dict)
+    flagged: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         levels = tuple(None if texts is None else tuple(texts) for texts in self.levels)
         pooled = None if self.pooled is None else tuple(map(bool, self.pooled))
         vars(self).update(columns=tuple(self.columns), levels=levels, fills=tuple(self.fills), pooled=pooled)
+        knots = {int(index): tuple(map(float, own)) for index, own in self.knots.items()}
+        vars(self).update(knots=knots, flagged=tuple(self.flagged))
         if {len(part) for part in (levels, self.fills, pooled) if part is not None} != {len(self.columns)}:
             raise ValueError("a coding needs levels and a fill for each of its columns")
         for name, texts, fill in zip(self.columns, self.levels, self.fills, strict=True):
             fits = isinstance(fill, int | float) and np.isfinite(fill) if texts is None else fill in texts
             if texts == () or not (fits or fill is None):
                 raise ValueError(f"column {name!r} cannot be filled with {fill!r}")
+        for index in (*knots, *self.flagged):
+            is_number = index in range(len(levels)) and levels[index] is None
+            steps = np.diff(knots.get(index, (0, 1)))
+            if not (is_number and len(steps) and ((steps > 0) & (steps < np.inf)).all()):
+                raise ValueError(f"column {index} cannot have a curve with the knots {knots.get(index)}")
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, weight: Any = None, *, fill: bool = True) -> Coding:
@@ -105,25 +128,67 @@ class Coding:
             fills[index], pooled[index] = fills[index] if fills[index] in (None, *own) else own[0], True
         return Coding(self.columns, levels, fills, pooled), cells
 
+    def with_curves(self, cells: Cells, observations: np.ndarray) -> Coding:
+        """The coding with knots for its numbers, and a level for their gaps where those are common."""
+        knots, flagged = {}, []
+        for index in (index for index, texts in enumerate(self.levels) if texts is None):
+            present = ~np.isnan(cells[:, index])
+            if own := knots_of(cells[present, index], observations[present]):
+                knots[index] = own
+            if present.any() and observations[~present].sum() > _FEWEST_GAPS - 0.5:
+                flagged.append(index)
+        return dataclasses.replace(self, knots=knots, flagged=flagged)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """What each coded column is."""
+        terms, flagged = [], set(self.flagged)
+        for index, texts in enumerate(self.levels):
+            if texts is not None:
+                terms += [Term(index, text) for text in _coded(texts)]
+            else:
+                pieces = itertools.pairwise(self.knots[index]) if index in self.knots else [None]
+                terms += [Term(index, piece=piece) for piece in pieces]
+                terms += [Term(index, is_gap=True)] * (index in flagged)
+        return terms
+
+    def name_of(self, term: Term, column: str | None = None) -> str:
+        """Such as `colour=red`, `age[40, 55]` or `age=(missing)`. `column` replaces the column's own name."""
+        column = self.columns[term.column] if column is None else column
+        if term.piece:
+            knots = self.knots[term.column]
+            digits = next(n for n in range(6, 18) if len({f"{knot:.{n}g}" for knot in knots}) == len(knots))
+            return f"{column}[{term.piece[0]:.{digits}g}, {term.piece[1]:.{digits}g}]"
+        if term.text is not None:
+            return f"{column}={self._texts[term.column][term.text]}"
+        return f"{column}=(missing)" if term.is_gap else column
+
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """The coded columns' names, such as `colour=red`."""
-        return tuple(
-            name
-            for column, texts in zip(self.columns, self.levels, strict=True)
-            for name in ([column] if texts is None else [f"{column}={texts[i]}" for i in _coded(texts)])
-        )
+        """The coded columns' names."""
+        return tuple(map(self.name_of, self.terms))
 
     @cached_property
     def groups(self) -> NDArray[np.intp]:
         """For each coded column, the index of the table column that it comes from."""
-        widths = [1 if texts is None else len(_coded(texts)) for texts in self.levels]
-        return np.repeat(np.arange(len(self.columns)), widths)
+        return np.array([term.column for term in self.terms], np.intp)
+
+    def inputs_of(self, index: int) -> slice:
+        """The coded columns of a table column."""
+        return slice(*np.searchsorted(self.groups, [index, index + 1]).tolist())
+
+    @cached_property
+    def curves(self) -> list[tuple[slice, int]]:
+        """For each number that makes several coded columns: those, and how many of them are pieces."""
+        indices = sorted({*self.knots, *self.flagged})
+        return [(self.inputs_of(index), len(self.knots.get(index, (0, 1))) - 1) for index in indices]
 
     @cached_property
     def is_level(self) -> NDArray[np.bool_]:
-        """For each coded column, whether it is one of a text column's three levels or more."""
-        return np.asarray(np.bincount(self.groups)[self.groups] > 1)
+        """For each coded column, whether it is a random effect: one of three levels or more, or a bend."""
+        is_level = np.bincount(self.groups)[self.groups] > 1
+        is_level[[inputs.start for inputs, _ in self.curves]] = False
+        return np.asarray(is_level)
 
     def new_text(self, index: int) -> NDArray[np.float64]:
         """What a text with no level counts as in this column: a share of each level, or NaN for an error."""
@@ -165,17 +230,25 @@ class Coding:
         """(rows, coded columns)."""
         if len(cells) * len(self.groups) > MOST_CELLS:
             widest = self.columns[int(np.bincount(self.groups).argmax())]
-            raise ValueError(
-                f"one-hot coding would make over {MOST_CELLS:,} cells; drop or coarsen {widest!r}"
-            )
+            raise ValueError(f"coding would make over {MOST_CELLS:,} cells; drop or coarsen {widest!r}")
         if (gaps := np.isnan(cells)).any():
             pairs = zip(self.levels, self.fills, strict=True)
             fills = [fill if texts is None or fill is None else texts.index(fill) for texts, fill in pairs]
             cells = np.where(gaps, np.array(fills, float), cells)
-        coded = cells[:, self.groups] if self._texts else cells
-        for index, texts in self._texts.items():
-            coded[:, self.groups == index] = _one_hot(cells[:, index], texts, self.new_text(index))
+        if not (expanded := {*self._texts, *self.knots, *self.flagged}):
+            return cells
+        coded = cells[:, self.groups]
+        for index in expanded:
+            coded[:, self.inputs_of(index)] = self.column(index, cells[:, index], gaps[:, index])
         return coded
+
+    def column(self, index: int, filled: np.ndarray, gaps: np.ndarray) -> NDArray[np.float64]:
+        """One column's coded columns, from its cells with the `gaps` filled."""
+        if index in self._texts:
+            return _one_hot(filled, self._texts[index], self.new_text(index))
+        knots = self.knots.get(index, (-np.inf, np.inf))
+        pieces = np.clip(filled[:, None], knots[:-1], knots[1:])
+        return np.column_stack([pieces, gaps]) if index in self.flagged else pieces
 
     def recoded(
         self, cells: Cells, coded: Any, weight: np.ndarray, observations: np.ndarray
@@ -188,7 +261,8 @@ class Coding:
         for index in np.flatnonzero(gaps.any(0)).tolist():
             if index not in self._texts:
                 fill = _medians(cells[training, index, None], weight[training])
-                changes[index] = np.where(gaps[:, [index]], fill, coded[:, self.groups == index])
+                filled = np.where(gaps[:, index], fill, cells[:, index])
+                changes[index] = self.column(index, filled, gaps[:, index])
         for index, texts in self._texts.items():
             codes, known = cells[:, index].copy(), training & (cells[:, index] >= 0)
             seen, sums = (
@@ -203,7 +277,7 @@ class Coding:
             return None
         coded = coded.copy()
         for index, values in changes.items():
-            coded[:, self.groups == index] = values
+            coded[:, self.inputs_of(index)] = values
         return np.asarray(coded)
 
     @cached_property

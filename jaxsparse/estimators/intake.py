@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 from sklearn.utils.validation import _check_sample_weight, _num_samples
 
+from jaxsparse.core.losses import Loss, Poisson
 from jaxsparse.estimators.coding import Cells, Coding
+from jaxsparse.estimators.frames import as_pandas
 from jaxsparse.estimators.gross_errors import cleaned
 from jaxsparse.estimators.repeats import Repeats
 
@@ -60,8 +62,19 @@ class Rows:
             X = coding.expand(cells)
         if clean:
             X, far, wrong = cleaned(X, y if regression else None, repeats.first)
-            weight, far[:, 1] = weight * ~wrong, far[:, 1] if coding is None else coding.groups[far[:, 1]]
+            weight = weight * ~wrong
+        if coding is not None and cells is not None and len(far):
+            is_number = np.array([texts is None for texts in coding.levels])[coding.groups[far[:, 1]]]
+            mended, far[:, 1] = X[*far[is_number].T], coding.groups[far[:, 1]]
+            cells = cells.copy()
+            cells[*far[is_number].T] = mended
         return cls(X, weight, repeats, coding, cells, far)
+
+    def with_curves(self) -> Rows:
+        if self.coding is None or self.cells is None:
+            return self
+        coding = self.coding.with_curves(self.cells, self.repeats.observations)
+        return replace(self, X=coding.expand(self.cells), coding=coding)
 
     def recoded(self, counts: np.ndarray) -> np.ndarray | None:
         """`X` as coded by rows that train so often; None if that is `X`."""
@@ -70,3 +83,24 @@ class Rows:
         return self.coding.recoded(
             self.cells, self.X, self.weight * counts, self.repeats.observations * counts
         )
+
+
+def checked_exposure(exposure: Any, rows: int, loss: Loss) -> np.ndarray:
+    """(rows,), from a number or from one for each row."""
+    if not isinstance(loss, Poisson):
+        raise ValueError("exposure is for counts, and needs loss='poisson'")
+    values = np.asarray(as_pandas(exposure), float)
+    if values.shape not in ((), (rows,)):
+        raise ValueError(
+            f"exposure needs one value for each of the {rows} rows, not the shape {values.shape}"
+        )
+    return np.broadcast_to(values, rows)
+
+
+def as_rates(y: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    """Counts for each unit of their exposure."""
+    if len(bad := exposure[~((exposure > 0) & (exposure < np.inf))]):
+        raise ValueError(
+            f"exposure must be above 0, but it holds {bad[0]:g}; drop such rows, or weigh them 0"
+        )
+    return np.asarray((y.T / exposure).T)

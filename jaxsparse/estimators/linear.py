@@ -1,5 +1,6 @@
 """Linear models on exactly `budget` inputs, as scikit-learn estimators and feature selectors."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from jaxsparse.estimators.base import SparseEstimator
 from jaxsparse.estimators.frames import as_pandas
 from jaxsparse.estimators.linear_procedure import LinearProcedure
 from jaxsparse.estimators.table import Table
-from jaxsparse.estimators.targets import Classifier, Regressor, check_loss
+from jaxsparse.estimators.targets import Classifier, Regressor, Survival, check_loss
 
 # Larger tables are bound by memory traffic, which float32 halves.
 _MOST_FLOAT64_CELLS = 2**17
@@ -24,9 +25,13 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
     groups: Any
     keep: Any
     ridge: float | None
+    curves: bool
+    monotone: Any
 
     def _procedure(self, table: Table) -> LinearProcedure:
-        return LinearProcedure(table, self.ridge, self._input_groups(), self._kept_inputs())
+        return LinearProcedure(
+            table, self.ridge, self._input_groups(), self._kept_inputs(), self._signs(table)
+        )
 
     def _input_groups(self) -> np.ndarray | None:
         """A label for each coded input, or None if each stands alone."""
@@ -40,20 +45,47 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
 
     def _kept_inputs(self) -> list[int]:
         keep = np.atleast_1d([] if self.keep is None else self.keep)
-        columns = []
-        for column in (np.flatnonzero(keep) if keep.dtype == bool else keep).tolist():
-            known = self.columns_ or [] if isinstance(column, str) else range(self.n_features_in_)
-            if column not in known:
-                raise ValueError(f"keep names {column!r}, which is not a column of X")
-            columns.append(known.index(column))  # type: ignore[arg-type]
+        given = (np.flatnonzero(keep) if keep.dtype == bool else keep).tolist()
+        columns = [self._column(column, "keep") for column in given]
         return columns if self.coding_ is None else np.searchsorted(self.coding_.groups, columns).tolist()
+
+    def _signs(self, table: Table) -> np.ndarray | None:
+        """For each coded input, the sign that `monotone` gives its weight, or 0."""
+        if self.monotone is None:
+            return None
+        if not isinstance(self.monotone, dict) or not set(self.monotone.values()) <= {-1, 0, 1}:
+            raise ValueError(
+                f"monotone must map columns to 1 (rising) or -1 (falling), not {self.monotone!r}"
+            )
+        if math.prod(table.loss.shape(table.y)) > 1:
+            raise ValueError("monotone needs one score: two classes, or one output")
+        signs = np.zeros(self.n_features_in_)
+        for column, sign in self.monotone.items():
+            signs[index := self._column(column, "monotone")] = sign
+            if sign and self.coding_ and self.coding_.levels[index] is not None:
+                raise ValueError(f"monotone names {column!r}, which holds text and so has no order")
+        if self.coding_ is not None:
+            signs = signs[self.coding_.groups] * [not term.is_gap for term in self.coding_.terms]
+        return signs if signs.any() else None
+
+    def _column(self, column: Any, setting: str) -> int:
+        known: Any = self.columns_ or [] if isinstance(column, str) else range(self.n_features_in_)
+        if column not in known:
+            raise ValueError(f"{setting} names {column!r}, which is not a column of X")
+        return int(known.index(column))
+
+    def _has_curves(self) -> bool:
+        if self.curves not in (True, False):
+            raise ValueError(f"curves must be True or False, not {self.curves!r}")
+        return bool(self.curves)
 
     def _wants_float64(self, X: Any) -> bool:
         return bool(X.shape[0] * X.shape[1] <= _MOST_FLOAT64_CELLS)
 
     def _keeps_sparse(self, X: Any) -> bool:
         # Below this, the dense table takes about as much memory, and has the quicker products.
-        return bool(sparse.issparse(X) and X.shape[0] * X.shape[1] > max(_MOST_DENSIFIED_CELLS, 8 * X.nnz))
+        is_large = sparse.issparse(X) and X.shape[0] * X.shape[1] > max(_MOST_DENSIFIED_CELLS, 8 * X.nnz)
+        return bool(is_large and not self.curves)
 
     def _padded_width(self, inputs: int) -> int:
         width = bucket(inputs, smallest=32, steps=8)
@@ -69,6 +101,16 @@ class _SparseLinear(SelectorMixin, SparseEstimator):
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
         return self.used_columns_
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """(inputs,), or (outputs, inputs), in the user's units."""
+        return np.asarray(self.model_.coef.T)
+
+    @property
+    def intercept_(self) -> Any:
+        """A number, or (outputs,)."""
+        return self.model_.intercept
 
     def transform(self, X: Any) -> Any:
         """The kept columns of `X`."""
@@ -89,6 +131,8 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
         ridge: the penalty α/2·|w|² on standardised inputs. By default the evidence sets it.
         groups: a label for each column. Columns with one label are kept or dropped together, and count once.
         keep: columns that must be kept, by index or by name. They count towards the budget.
+        curves: give each kept number a piecewise-linear curve, in the place of one weight. It counts once.
+        monotone: by a column's name or index, 1 if the score may only rise with it, or -1 if only fall.
         class_weight: "balanced", or a weight for each label.
         cv: a fold count or a splitter, for choosing the budget.
         missing: "error" refuses missing cells; "median" fills them from the training rows.
@@ -108,6 +152,8 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
         ridge: float | None = None,
         groups: Any = None,
         keep: Any = None,
+        curves: bool = False,
+        monotone: Any = None,
         class_weight: Any = None,
         cv: Any = 5,
         missing: str = "error",
@@ -118,6 +164,8 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
         self.ridge = ridge
         self.groups = groups
         self.keep = keep
+        self.curves = curves
+        self.monotone = monotone
         self.class_weight = class_weight
         self.cv = cv
         self.missing = missing
@@ -141,11 +189,12 @@ class SparseLinearClassifier(Classifier, _SparseLinear):
 
 
 class SparseLinearRegressor(Regressor, _SparseLinear):
-    """Least squares on exactly `budget` inputs, found by `AnnealedDilution`.
+    """A linear regression on exactly `budget` inputs, found by `AnnealedDilution`.
 
     Several outputs share their inputs, and each counts in units of its own standard deviation. The arguments
     are those of `SparseLinearClassifier`; by default there is next to no `ridge`. `loss` is "auto", which
-    leaves out isolated gross errors, or "squared".
+    is least squares without isolated gross errors; "squared"; "huber"; or, for the log of the mean, "poisson"
+    or "gamma".
 
     >>> X = np.random.default_rng(0).normal(size=(100, 20))
     >>> model = SparseLinearRegressor(budget=2).fit(X, X[:, 3] - 2 * X[:, 7])
@@ -161,6 +210,8 @@ class SparseLinearRegressor(Regressor, _SparseLinear):
         ridge: float | None = None,
         groups: Any = None,
         keep: Any = None,
+        curves: bool = False,
+        monotone: Any = None,
         cv: Any = 5,
         missing: str = "error",
         random_state: Any = 0,
@@ -170,16 +221,47 @@ class SparseLinearRegressor(Regressor, _SparseLinear):
         self.ridge = ridge
         self.groups = groups
         self.keep = keep
+        self.curves = curves
+        self.monotone = monotone
         self.cv = cv
         self.missing = missing
         self.random_state = random_state
 
-    @property
-    def coef_(self) -> np.ndarray:
-        """(inputs,), or (outputs, inputs), in the user's units."""
-        return np.asarray(self.model_.coef.T)
 
-    @property
-    def intercept_(self) -> Any:
-        """A number, or (outputs,)."""
-        return self.model_.intercept
+class SparseCox(Survival, _SparseLinear):
+    """Cox's proportional hazards on exactly `budget` inputs, with Efron's handling of ties.
+
+    `y` is a frame or a structured array with `time` and `event`, which is false where the time is censored.
+    The arguments are those of `SparseLinearRegressor`.
+
+    >>> import pandas as pd
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(200, 20))
+    >>> time = random.exponential(np.exp(X[:, 7] - X[:, 3]))
+    >>> model = SparseCox(budget=2).fit(X, pd.DataFrame({"time": time.clip(max=2), "event": time < 2}))
+    >>> model.coef_[[3, 7]].round().tolist()
+    [1.0, -1.0]
+    """
+
+    def __init__(
+        self,
+        budget: Any = "auto",
+        *,
+        ridge: float | None = None,
+        groups: Any = None,
+        keep: Any = None,
+        curves: bool = False,
+        monotone: Any = None,
+        cv: Any = 5,
+        missing: str = "error",
+        random_state: Any = 0,
+    ) -> None:
+        self.budget = budget
+        self.ridge = ridge
+        self.groups = groups
+        self.keep = keep
+        self.curves = curves
+        self.monotone = monotone
+        self.cv = cv
+        self.missing = missing
+        self.random_state = random_state

@@ -31,13 +31,25 @@ _SMALL_CELLS, _SMALL_CAPACITY = 2**15, 32
 # A shortlist has 4 inputs for each one of the capacity, or up to 8 while it stays within so many cells.
 _SHORTLIST_CELLS = 2**16
 _LONGEST_SCARCE_PATH = 16
+_BRIEF_WORK = 2**22
 
 
 class LinearProcedure(TableProcedure):
-    """`groups` has a label for each coded input, or is None; `keep` lists coded inputs."""
+    """For each coded input, `groups` has a label and `signs` the sign that its weight must have, or 0.
 
-    def __init__(self, table: Table, ridge: float | None, groups: np.ndarray | None, keep: list[int]) -> None:
+    Either may be None. `keep` lists coded inputs.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        ridge: float | None,
+        groups: np.ndarray | None,
+        keep: list[int],
+        signs: np.ndarray | None = None,
+    ) -> None:
         super().__init__(table)
+        self._signs = signs
         inputs = table.X.shape[1]
         labels = np.arange(inputs) if groups is None else np.unique(groups, return_inverse=True)[1]
         self._forced, self._most = len(np.unique(labels[keep])), int(labels.max()) + 1
@@ -76,6 +88,9 @@ class LinearProcedure(TableProcedure):
         self, path: list[int], prepared: Prepared, key: Array, progress: Progress | None
     ) -> tuple[AnnealedDilution, np.ndarray | None]:
         solver = self.solver(path[0])
+        if self._signs is not None:
+            constraints = _constraints(self._signs, prepared)
+            return replace(solver, traits=self._traits(prepared.data)._replace(constraints=constraints)), None
         if not self._is_shortlisted(path):
             return solver, None
         size, data = _shortlist_size(solver, self.table.whole.data), prepared.data
@@ -89,14 +104,30 @@ class LinearProcedure(TableProcedure):
         is_narrow = data.X.shape[1] + data.y[0].size < min(
             len(data.y) // 2, 3 * _shortlist_size(solver, data)
         )
-        solver = self._informed(solver, data)
+        solver = solver if solver.traits else self._informed(solver, data)
         if len(path) > 1 and self.table.loss.quadratic and is_narrow:
             data = gram_equivalent_rows(data)
-        return follow(solver, data, key, path, stop, progress)
+        return follow(solver, data, key, path, stop, progress, self.is_repeated)
 
     def final(self, path: list[int], budget: int, key: Array, progress: Progress | None = None) -> Run:
         # A shortlist only saves time, and can miss an input. The one fit that is handed over searches all.
         return super().final([budget] if self._is_shortlisted(path) else path, budget, key, progress)
+
+    def is_brief(self, budget: int) -> bool:
+        data = self.table.whole.data
+        outputs = math.prod(self.table.loss.shape(data.y))
+        # Under constraints a fit is never compiled.
+        return self._signs is None and math.prod(data.X.shape) * outputs * budget <= _BRIEF_WORK
+
+    def finished(self, model: Linear) -> Linear:
+        if self._signs is None:
+            return model
+        # A constraint that binds is met up to rounding.
+        signs = self._signs.reshape(-1, *[1] * (model.weights.ndim - model.mask.ndim))
+        least = 1e-9 * np.abs(model.weights).max()
+        return replace(
+            model, weights=np.where(signs.astype(bool) & (signs * model.weights < least), 0, model.weights)
+        )
 
     def blank_model(self, budget: int) -> Linear:
         return Linear(0, 0, 0, 0, Scaling(0, 0))
@@ -113,7 +144,8 @@ class LinearProcedure(TableProcedure):
     def _traits(self, data: Data) -> Traits:
         # To a class, a far cell says no more than a near one. To a number it is the best evidence there is.
         clipped, own_ridge = bool(self.table.loss.n_classes), self._settings["ridge"] is not None
-        levels = None if self.table.levels is None else padded(self.table.levels, self.table.width)
+        is_plain = self.table.levels is None or self._settings["ridge"] == 0
+        levels = None if is_plain else padded(self.table.levels, self.table.width)  # type: ignore[arg-type]
         return traits_of(data, levels, clipped, own_ridge)
 
     def _informed(self, solver: AnnealedDilution, data: Data) -> AnnealedDilution:
@@ -122,9 +154,18 @@ class LinearProcedure(TableProcedure):
         )
 
     def _is_shortlisted(self, path: list[int]) -> bool:
-        if len(path) == 1 or self._settings["groups"] is not None:
+        if len(path) == 1 or self._settings["groups"] is not None or self._signs is not None:
             return False
         return self.table.width > 2 * _shortlist_size(self.solver(path[0]), self.table.whole.data)
+
+
+def _constraints(signs: np.ndarray, prepared: Prepared) -> np.ndarray:
+    """The signs of the coded inputs' weights, as constraints on those of the solver's inputs."""
+    inputs = np.flatnonzero(signs)
+    rows = signs[inputs, None] * (inputs[:, None] == np.arange(len(signs))).astype(float)
+    for block in prepared.basis.blocks if prepared.basis else ():
+        rows[:, block.inputs] = rows[:, block.inputs] @ block.change
+    return padded(rows / prepared.inputs.scale, prepared.data.X.shape[1], axis=1)
 
 
 def _shortlist_size(solver: AnnealedDilution, data: Data) -> int:

@@ -14,6 +14,7 @@ from jaxsparse.models.compact import predict
 
 
 class _SparseNet(SparseEstimator):
+    max_inputs: int | None
     hidden: Any
     span: bool
     inhibition: bool | None
@@ -26,7 +27,7 @@ class _SparseNet(SparseEstimator):
         settings = {name: value for name, value in given.items() if value is not None}
         # Where most targets are one value, as claims are 0, every other one has a gross residual.
         trim = self.loss == "auto" and table.loss.quadratic and not _has_majority(table.y)
-        return NetworkProcedure(table, self.solver, self.n_init, trim, settings)
+        return NetworkProcedure(table, self.solver, self.n_init, trim, settings, self.max_inputs)
 
     def _model_scores(self, X: np.ndarray) -> np.ndarray:
         # A saturated unit would hide an infinite cell, and an unused column any cell.
@@ -47,6 +48,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
         budget: the feed-forward and span links. With a list or "auto", validation chooses it: the smallest
             within one standard error of the best.
         loss: "auto" trains without isolated far cells, and "logistic" takes every cell as it is.
+        max_inputs: the most columns that it may read; a text column counts once.
         hidden: the width of each hidden layer. By default there is one, sized from the budget.
         span: whether links may skip layers.
         inhibition: whether hidden units inhibit their neighbours; by default as the solver has it.
@@ -65,6 +67,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
         budget: Any = "auto",
         *,
         loss: str = "auto",
+        max_inputs: int | None = None,
         hidden: Any = None,
         span: bool = True,
         inhibition: bool | None = None,
@@ -78,6 +81,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
     ) -> None:
         self.budget = budget
         self.loss = loss
+        self.max_inputs = max_inputs
         self.hidden = hidden
         self.span = span
         self.inhibition = inhibition
@@ -94,7 +98,8 @@ class SparseNetRegressor(Regressor, _SparseNet):
     """A neural regressor with exactly `budget` links. The arguments are those of `SparseNetClassifier`.
 
     Several outputs share the network, and each counts in units of its own standard deviation. `loss`
-    is "auto", which also leaves out isolated gross errors in the target, or "squared".
+    is "auto", which also leaves out isolated gross errors in the target; "squared"; "huber"; or, for the
+    log of the mean, "poisson" or "gamma".
 
     >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 5))
     >>> model = SparseNetRegressor(budget=12).fit(X, X[:, 1] * X[:, 3])
@@ -107,6 +112,7 @@ class SparseNetRegressor(Regressor, _SparseNet):
         budget: Any = "auto",
         *,
         loss: str = "auto",
+        max_inputs: int | None = None,
         hidden: Any = None,
         span: bool = True,
         inhibition: bool | None = None,
@@ -119,6 +125,7 @@ class SparseNetRegressor(Regressor, _SparseNet):
     ) -> None:
         self.budget = budget
         self.loss = loss
+        self.max_inputs = max_inputs
         self.hidden = hidden
         self.span = span
         self.inhibition = inhibition

@@ -15,11 +15,12 @@ from jaxsparse.core.keys import nth_key
 from jaxsparse.core.scaling import Scaling, take
 from jaxsparse.core.status import Status
 from jaxsparse.estimators.equivalent_rows import merged
-from jaxsparse.estimators.preparation import on_columns, padded
+from jaxsparse.estimators.preparation import in_float32, on_columns, padded
 from jaxsparse.estimators.procedure import TableProcedure
-from jaxsparse.estimators.screening import MOST_UNSCREENED, choose_inputs, in_float32, screened_width
+from jaxsparse.estimators.screening import MOST_UNSCREENED, ColumnScreen, Screen, WideScreen, choose_inputs
 from jaxsparse.estimators.table import Prepared, Table
 from jaxsparse.estimators.traits import traits_of
+from jaxsparse.models.architecture import Architecture
 from jaxsparse.models.network import Network
 from jaxsparse.run.loop import Run
 from jaxsparse.run.path import falling_paths, follow
@@ -46,20 +47,47 @@ _REACH = 16
 class NetworkProcedure(TableProcedure):
     """`kind` is the estimators' `solver`, `trim` is the solver's, and `settings` describe the network."""
 
+    revision = 3
     costly = _STAGE_TOPS[1]
     most_validated_rows = 2**15
 
-    def __init__(self, table: Table, kind: str, starts: int, trim: bool, settings: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        table: Table,
+        kind: str,
+        starts: int,
+        trim: bool,
+        settings: dict[str, Any],
+        max_inputs: int | None,
+    ) -> None:
         super().__init__(table)
         if kind not in ("auto", "development", "minibatch"):
             raise ValueError(f"solver must be 'auto', 'development' or 'minibatch', not {kind!r}")
         check_count("n_init", starts)
         self._kind, self._starts, self._trim = kind, starts, trim
         self._settings: dict[str, Any] = {**settings, "loss": table.loss}
+        labels = np.arange(table.width) if table.coding is None else table.coding.groups
+        if max_inputs is not None:
+            check_count("max_inputs", max_inputs)
+        self._columns = ColumnScreen(labels, max_inputs) if max_inputs and max_inputs <= labels[-1] else None
 
     def solver(self, budget: int) -> Development | MinibatchDilution:
+        solver = self._sized(budget)
+        if self._columns is None or solver.hidden is not None:
+            return solver
+        # The columns that are chosen may make fewer inputs than there is room for.
+        architecture = self._architecture(solver, self._columns.width)
+        units = -(-budget // (self._columns.fewest_inputs + architecture.outputs))
+        return replace(solver, hidden=(max(units, architecture.units),))
+
+    def _architecture(self, solver: Any, inputs: int) -> Architecture:
+        return solver.architecture(self.table.whole.data._replace(X=np.empty((0, inputs))))  # type: ignore
+
+    def _sized(self, budget: int) -> Development | MinibatchDilution:
         exact, data = Development(budget, **self._settings, trim=self._trim), self.table.whole.data
-        work = exact.work(data) * (_SCREENED_FITS if self.table.width > MOST_UNSCREENED else 1)
+        work = exact.work(data) * (
+            _SCREENED_FITS if self._columns or self.table.width > MOST_UNSCREENED else 1
+        )
         if self._kind == "development" or (self._kind == "auto" and work <= _MOST_WORK):
             return replace(
                 exact, capacity=max(exact.max_budget, _SMALL_CAPACITY * (len(data.X) <= _SMALL_ROWS))
@@ -70,11 +98,16 @@ class NetworkProcedure(TableProcedure):
 
     def check(self, budget: Any) -> None:
         check_budget(budget)
-        self.solver(int(budget)).check(self.table.whole.data)
+        data = self.table.whole.data
+        if self._columns:
+            data = data._replace(X=np.empty((0, self._columns.fewest_inputs)))  # type: ignore[arg-type]
+        self.solver(int(budget)).check(data)
 
     def ladder(self) -> list[list[int]]:
-        solver = self.solver(1)
-        architecture = solver.architecture(self.table.whole.data)
+        solver = self._sized(1)
+        architecture = self._architecture(
+            solver, self._columns.fewest_inputs if self._columns else self.table.width
+        )
         most = max(16, int(np.count_nonzero(self.table.weight)) * architecture.outputs // 3)
         most = min(most, _STAGE_TOPS[-1], most if solver.hidden is None else architecture.max_links)
         return [
@@ -88,11 +121,11 @@ class NetworkProcedure(TableProcedure):
         self, path: list[int], prepared: Prepared, key: Array, progress: Progress | None
     ) -> tuple[Any, np.ndarray | None]:
         solver, data, kept = self.solver(path[0]), prepared.data, np.arange(self.table.width)
-        if self._is_screened(solver):
+        if screen := self._screen(solver):
             weight = np.zeros(len(self.table.y))
             weight[prepared.rows] = data.weight[: len(weight[prepared.rows])]
             folds = prepared.lined_up(self.table.splitting.inner(weight, key))
-            kept = choose_inputs(solver, data, self._traits, folds, key, progress)  # type: ignore[arg-type]
+            kept = choose_inputs(screen, solver, data, self._traits, folds, key, progress)  # type: ignore[arg-type]
         elif self._width(solver) == len(kept):
             return replace(solver, traits=self._traits(data, kept)), None
         kept = padded(kept, self._width(solver), constant_values=-1)
@@ -103,14 +136,20 @@ class NetworkProcedure(TableProcedure):
     ) -> Run:
         if len(data.X) <= _SMALL_ROWS:
             data = merged(data)
-        elif isinstance(solver, Development) and not self._is_screened(solver):
+        elif isinstance(solver, Development) and not self._screen(solver):
             # It passes over the blocks of rows that have weight, and no others.
             data = jax.tree.map(lambda part: padded(part, max(len(part), _SHARED_ROWS)), data)
         data = data if isinstance(solver, Development) else in_float32(data)
-        edges = np.linspace(0.5 * self._is_screened(solver), 1, self._starts + 1)
+        edges = np.linspace(0.5 * bool(self._screen(solver)), 1, self._starts + 1)
         starts = [
             follow(
-                solver, data, nth_key(key, number), path, stop, part_of(progress, *share), self._starts > 2
+                solver,
+                data,
+                nth_key(key, number),
+                path,
+                stop,
+                part_of(progress, *share),
+                self.is_repeated or self._starts > 2,
             )
             for number, share in enumerate(itertools.pairwise(edges))
         ]
@@ -124,7 +163,7 @@ class NetworkProcedure(TableProcedure):
 
     def blank_model(self, budget: int) -> Network:
         solver, data = self.solver(budget), self.table.whole.data
-        narrow = solver.architecture(data._replace(X=np.empty((0, self._width(solver)))))  # type: ignore[arg-type]
+        narrow = self._architecture(solver, self._width(solver))
         flat = not self.table.loss.shape(data.y)
         return Network(0, 0, 0, Scaling(0, 0), replace(narrow, inputs=self.table.width), flat)
 
@@ -136,14 +175,15 @@ class NetworkProcedure(TableProcedure):
         """Rising budgets, in runs that one kind of solver serves."""
         return [list(run) for _, run in itertools.groupby(budgets, lambda budget: type(self.solver(budget)))]
 
-    def _is_screened(self, solver: Any) -> bool:
-        return isinstance(solver, Development) and self.table.width > MOST_UNSCREENED and solver.budget > 1
+    def _screen(self, solver: Any) -> Screen | None:
+        is_wide = isinstance(solver, Development) and self.table.width > MOST_UNSCREENED and solver.budget > 1
+        return self._columns or (WideScreen(solver, self.table.width) if is_wide else None)
 
     def _width(self, solver: Any) -> int:
         """The columns that the solver gets. Like tables are padded to share a compilation."""
         rows, width = self.table.whole.data.X.shape
-        if self._is_screened(solver):
-            return screened_width(solver, width)
+        if screen := self._screen(solver):
+            return screen.width
         if not isinstance(solver, Development) or width > MOST_UNSCREENED:
             return width
         if rows <= _SMALL_ROWS:

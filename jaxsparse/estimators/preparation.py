@@ -66,6 +66,11 @@ def on_columns(data: Data, columns: np.ndarray) -> Data:
     return data._replace(X=X[:, columns] if sparse.issparse(X) else take(np.asarray(X), columns))
 
 
+def in_float32(data: Data) -> Data:
+    """For minibatches, which gain nothing from more digits."""
+    return Data(*(part.astype(np.float32, copy=False) for part in data))
+
+
 def sampled(X: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     """A few of these rows, evenly spread, in float64. Of given `columns`, there are several rows for each."""
     count = (

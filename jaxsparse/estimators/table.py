@@ -13,6 +13,8 @@ import numpy as np
 from jaxsparse.core.data import Data
 from jaxsparse.core.losses import Loss
 from jaxsparse.core.scaling import Scaling
+from jaxsparse.estimators.coding import Coding
+from jaxsparse.estimators.curves import Basis
 from jaxsparse.estimators.preparation import (
     padded,
     padded_length,
@@ -35,6 +37,7 @@ class Prepared(NamedTuple):
     rows: Any
     inputs: Scaling
     outputs: Scaling | None
+    basis: Basis | None
 
     @property
     def loss_unit(self) -> float:
@@ -54,7 +57,8 @@ class Table:
         weigh: from how often each row trains to its weight in training, with sample and class weights.
         recode: from how often each row trains to `X` as those would have coded it; None if that is `X`.
         first: for each row, the first that is equal to it. That one trains, with the weight of all.
-        levels: for each input, whether it is one of a text column's levels; None if none is.
+        observations: for each row, the independent observations that it stands for.
+        coding: what made `X`, if anything did, from `cells`. Without one, those are `X`.
         dtype: the float type to train in.
         width: the number of inputs after padding.
         height: the rows are padded as those of a table of this many would be.
@@ -67,7 +71,9 @@ class Table:
     weigh: Callable[[Any], np.ndarray]
     recode: Callable[[np.ndarray], np.ndarray | None]
     first: np.ndarray
-    levels: np.ndarray | None
+    observations: np.ndarray
+    coding: Coding | None
+    cells: Any
     splitting: Splitting
     dtype: Any
     width: int
@@ -78,6 +84,11 @@ class Table:
     def weight(self) -> np.ndarray:
         """Each row's weight where all train. Scores are weighted so too."""
         return self.weigh(1)
+
+    @property
+    def levels(self) -> np.ndarray | None:
+        """For each of a solver's inputs, whether it is a random effect; None if none is."""
+        return self.coding.is_level if self.coding and self.coding.is_level.any() else None
 
     @property
     def places(self) -> np.ndarray:
@@ -94,9 +105,14 @@ class Table:
         recoded, part = self.recode(counts), np.s_[:] if rows is None else rows
         weight = self._merged(self.weigh(counts), part)
         if recoded is None and rows is None and math.prod(self.whole.data.X.shape) > _MOST_RESCALED_CELLS:
-            return self._prepared(self.whole.data.X, self.whole.inputs, weight, part)
+            return self._prepared(self.whole.data.X, self.whole.inputs, weight, part, self.whole.basis)
         X = self.X if recoded is None else recoded
         return self._scaled(X if rows is None else X[rows], weight, part)
+
+    def resampled(self, counts: np.ndarray) -> Prepared:
+        """`whole`, with each row drawn so often. It reads no array of the user's: those may change."""
+        weight = self.whole.lined_up(self._merged(self.weight * counts, np.s_[:])).astype(self.dtype)
+        return self.whole._replace(data=self.whole.data._replace(weight=weight))  # type: ignore[arg-type]
 
     def _merged(self, weight: np.ndarray, rows: Any) -> np.ndarray:
         if (self.first == np.arange(len(weight))).all():
@@ -108,19 +124,25 @@ class Table:
         # Solvers standardise again, so a rough scaling serves.
         if self.is_sparse:
             scaled, scaling = scaled_nonzeros(X)
-            return self._prepared(scaled, scaling, weight, rows)
+            return self._prepared(scaled, scaling, weight, rows, None)
+        basis = Basis.learn(X, weight, self.coding.curves) if self.coding and self.coding.curves else None
+        X = X if basis is None else basis.apply(X)
         scaling = robust_scaling(sampled(X, np.flatnonzero(weight)))[0]
         if self.levels is not None:
             # The effect of a level must keep its unit.
             scaling = Scaling(scaling.mean, np.where(self.levels, 1, scaling.scale))
         length = padded_length(self.height if isinstance(rows, slice) else len(rows), self.width)
         return self._prepared(
-            scaled_inputs(X, scaling, self.dtype, length, self.width), scaling, weight, rows
+            scaled_inputs(X, scaling, self.dtype, length, self.width), scaling, weight, rows, basis
         )
 
-    def _prepared(self, X: Any, inputs: Scaling, weight: np.ndarray, rows: Any) -> Prepared:
+    def _prepared(
+        self, X: Any, inputs: Scaling, weight: np.ndarray, rows: Any, basis: Basis | None
+    ) -> Prepared:
         y = self.y[rows]
         outputs = rough_scaling(y.reshape(len(y), -1), weight) if self.loss.additive else None
         y = y if outputs is None else outputs.apply(y)
         parts = padded(y, X.shape[0], mode="edge"), padded(weight, X.shape[0])
-        return Prepared(Data._make((X, *(part.astype(self.dtype) for part in parts))), rows, inputs, outputs)
+        return Prepared(
+            Data._make((X, *(part.astype(self.dtype) for part in parts))), rows, inputs, outputs, basis
+        )

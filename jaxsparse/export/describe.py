@@ -29,10 +29,12 @@ def inputs_in_words(graph: ExportGraph, array: str, quote: Quote = repr) -> list
     lines = [f"{array}: {counted(len(columns), 'raw input')}, unscaled and in the fitted order."]
     if len(read) < len(columns):
         lines[0] += " Only these are read:" if read else " None is read."
+    flagged = {each.column for each in graph.inputs if each.is_gap}
     for index in sorted(read):
         name, texts, fill, new = columns[index]
         if texts is None:
             missing = "" if fill is None else f"; NaN counts as {fill:.9g}"
+            missing = "; NaN has a level of its own" if index in flagged else missing
             lines.append(f"  {array}[{index}]  {quote(name)}{missing}")
         else:
             missing = "gives NaN" if fill is None else f"counts as {fill}"
@@ -57,5 +59,6 @@ def outputs_in_words(graph: ExportGraph, array: str, quote: Quote = repr) -> lis
         head = f"{len(labels)} scores. The largest names the class; their softmax gives the probabilities."
     else:
         head = f"{counted(len(graph.outputs), 'number')}, in the units in which Python gives them."
+        head += " A count is for an exposure of 1." * (graph.ratio == "rate ratio")
     names = labels or [quote(name) for name in graph.outputs]
     return [f"{array}: {head}", *(f"  {array}[{index}]  {name}" for index, name in enumerate(names))]

@@ -8,8 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from jaxsparse.core.losses import Gamma, Poisson
 from jaxsparse.core.pytree import on_host
 from jaxsparse.io.fitted import model_of
+from jaxsparse.io.stored.estimators import task_of
 from jaxsparse.io.stored.models import Model, restore_model, store_model
 from jaxsparse.io.stored.values import Tensors
 from jaxsparse.models.architecture import Activation, Architecture
@@ -35,7 +37,9 @@ class Column(NamedTuple):
 
 
 class Input(NamedTuple):
-    """A value that links start from: a column, whether it holds one `text`, or its value `lag` steps ago."""
+    """A value that links start from: a column, perhaps clipped to a `piece` or from `lag` steps ago; or
+    whether it holds one `text`, or a gap.
+    """
 
     name: str
     column: int
@@ -43,6 +47,12 @@ class Input(NamedTuple):
     lag: int = 0
     mean: float = 0.0
     scale: float = 1.0
+    piece: tuple[float, float] | None = None
+    is_gap: bool = False
+
+    @property
+    def is_number(self) -> bool:
+        return self.text is None and not self.is_gap
 
 
 class Layer(NamedTuple):
@@ -78,6 +88,8 @@ class ExportGraph:
         connections: the model's own count, which may include links that have no effect.
         classes: a classifier's labels; else empty.
         label_noise: a classifier's chance of a wrong label.
+        ratio: what the exponential of a score's change is called, if it means anything.
+        exponentiated: whether the outputs are the exponentials of the last layer's sums.
         flat: whether Python gives the single output as (rows,).
         max_lag: the number of samples that start a NARX simulation.
         noise: a NARX model's noise model, if it has one.
@@ -91,6 +103,8 @@ class ExportGraph:
     connections: int
     classes: list[Any]
     label_noise: float
+    ratio: str | None
+    exponentiated: bool
     flat: bool
     max_lag: int
     noise: Noise | None
@@ -131,6 +145,7 @@ def graph_of(fitted: Any, names: Sequence[str] | None = None) -> ExportGraph:
         columns, inputs = _table(fitted, network.architecture.inputs, names)
         outputs = _output_names(fitted, classes, network.architecture.outputs)
     read, layers = _live_part(network, outputs)
+    loss = fitted._loss() if hasattr(fitted, "_loss") else None
     mean, scale = network.scaling.mean, network.scaling.scale
     return ExportGraph(
         kind="narx" if isinstance(model, NARX) else "linear" if isinstance(model, Linear) else "network",
@@ -141,6 +156,8 @@ def graph_of(fitted: Any, names: Sequence[str] | None = None) -> ExportGraph:
         connections=int(model.connections),
         classes=classes,
         label_noise=getattr(fitted, "label_noise_", 0.0),
+        ratio=loss.ratio if loss else None,
+        exponentiated=isinstance(loss, Poisson | Gamma),
         flat=len(classes) == 2 or getattr(fitted, "target_shape_", () if network.flat else None) == (),
         max_lag=model.max_lag if isinstance(model, NARX) else 0,
         noise=model.noise if isinstance(model, NARX) else None,
@@ -171,22 +188,15 @@ def _table(fitted: Any, width: int, names: Sequence[str] | None) -> tuple[list[C
     names = _named(names, getattr(fitted, "columns_", None) or [f"x{index}" for index in range(width)])
     if coding is None:
         return [Column(name) for name in names], [Input(name, index) for index, name in enumerate(names)]
-    columns, inputs = [], []
-    widths = np.bincount(coding.groups)
-    for index, (name, texts, fill) in enumerate(zip(names, coding.levels, coding.fills, strict=True)):
-        if texts is None:
-            columns.append(Column(name, None, fill))
-            inputs.append(Input(name, index))
-        else:
-            columns.append(
-                Column(
-                    name, texts, None if fill is None else texts.index(fill), coding.new_text(index).tolist()
-                )
-            )
-            # Where a text has no input of its own, it is the first.
-            coded = range(len(texts) - widths[index], len(texts))
-            inputs += [Input(f"{name}={texts[text]}", index, text) for text in coded]
-    return columns, inputs
+    columns = [
+        Column(name, None, fill)
+        if texts is None
+        else Column(name, texts, None if fill is None else texts.index(fill), coding.new_text(index).tolist())
+        for index, (name, texts, fill) in enumerate(zip(names, coding.levels, coding.fills, strict=True))
+    ]
+    return columns, [
+        Input(coding.name_of(term, names[term.column]), **term._asdict()) for term in coding.terms
+    ]
 
 
 def _channels(fitted: Any, model: NARX, names: Sequence[str] | None) -> tuple[list[Column], list[Input]]:
@@ -200,6 +210,8 @@ def _channels(fitted: Any, model: NARX, names: Sequence[str] | None) -> tuple[li
 def _output_names(fitted: Any, classes: list[Any], count: int) -> list[str]:
     if classes:
         return [f"score({label})" for label in classes[-count:]]
+    if task_of(fitted) == "survival":
+        return ["log hazard ratio"]
     target = getattr(fitted, "target_name_", None)
     return [target] if count == 1 and isinstance(target, str) else channel_names("y", count)
 

@@ -31,17 +31,26 @@ class LoweredGraph(NamedTuple):
     def dtype(self) -> np.dtype[Any]:
         return self.centres.dtype
 
+    @property
+    def bounds(self) -> np.ndarray:
+        """(2, inputs): what each centred input is clipped to."""
+        inputs = self.graph.inputs
+        pieces = np.reshape([read.piece or (-np.inf, np.inf) for read in inputs], (-1, 2))
+        return np.asarray(pieces.T - self.centres[[read.column for read in inputs]], self.dtype)
+
 
 def lower(graph: ExportGraph, dtype: Any) -> LoweredGraph:
     centres = np.zeros(len(graph.columns), dtype)
-    for read in (read for read in graph.inputs if read.text is None):
+    for read in (read for read in graph.inputs if read.is_number):
         if (fill := graph.columns[read.column].fill) is not None:
             centres[read.column] = fill
         elif abs(read.mean) > _HARMLESS_OFFSET * abs(read.scale):
             centres[read.column] = read.mean
     # What a link reads is gain · (the value held) + offset. And sigmoid(z) = tanh(z/2)/2 + 1/2.
     half = 0.5 if graph.activation == "sigmoid" else 1.0
-    shifts = [(float(centres[read.column]) - read.mean) / read.scale for read in graph.inputs]
+    shifts = [
+        (float(centres[read.column]) * read.is_number - read.mean) / read.scale for read in graph.inputs
+    ]
     gain = np.array([1 / read.scale for read in graph.inputs] + [half] * len(graph.units))
     offset = np.array(shifts + [1 - half] * len(graph.units))
     layers = []

@@ -128,6 +128,11 @@ def _prediction(lowered: LoweredGraph) -> Any:
     values = nodes("Sub", cells, lowered.centres[read])
     if any(filled := [column.fill is not None for column in columns]):
         values = nodes("Where", nodes("And", nodes("IsNaN", values), filled), 0.0, values)
+    if any(each.piece for each in inputs):
+        for comparison, bound in zip(("Less", "Greater"), lowered.bounds, strict=True):
+            values = nodes("Where", nodes(comparison, values, bound), bound, values)
+    if any(is_gap := [each.is_gap for each in inputs]):
+        values = nodes("Where", is_gap, nodes("Where", nodes("IsNaN", cells), 1.0, 0.0), values)
     if any(is_text := [each.text is not None for each in inputs]):
         texts = np.array([each.text for each in inputs], float)
         fills = np.array([column.fill for column in columns], float)
@@ -142,7 +147,10 @@ def _prediction(lowered: LoweredGraph) -> Any:
         unknown = nodes("Where", nodes("IsNaN", cells), np.where(filled, fills == texts, np.nan), new)
         coded = nodes("Where", known, found, unknown)
         values = nodes("Where", is_text, coded, values)
-    result = _result(nodes, lowered, _layers(nodes, lowered, values), "out", "rows")
+    scores = _layers(nodes, lowered, values)
+    result = _result(
+        nodes, lowered, nodes("Exp", scores) if lowered.graph.exponentiated else scores, "out", "rows"
+    )
     rows = nodes.port("x", "rows", len(lowered.graph.columns), dtype=lowered.port)
     return nodes.finish("predict", [rows], [result])
 

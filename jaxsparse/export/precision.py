@@ -39,7 +39,7 @@ def lower_for_export(graph: ExportGraph, double: bool, tolerance: float) -> Lowe
     if double:
         return wide
     for read in graph.inputs:
-        if read.text is None:
+        if read.is_number:
             _check_float_holds(read, graph.columns[read.column].name)
     with np.errstate(all="ignore"):
         narrow = lower(graph, np.float32)
@@ -85,8 +85,11 @@ def _error(narrow: LoweredGraph, wide: LoweredGraph) -> float:
     inputs = wide.graph.inputs
     mean, scale = np.array([read.mean for read in inputs]), np.array([abs(read.scale) for read in inputs])
     raw = np.random.default_rng(0).normal(mean, scale, (_ROWS, len(inputs)))
-    read = [each.column for each in inputs]
-    found, exact = (_function(one)((raw - one.centres[read]).astype(one.dtype)) for one in (narrow, wide))
+    read, is_number = [each.column for each in inputs], [each.is_number for each in inputs]
+    found, exact = (
+        _function(one)((raw - one.centres[read] * is_number).astype(one.dtype).clip(*one.bounds))
+        for one in (narrow, wide)
+    )
     error = (np.abs(found - exact) - np.finfo(np.float32).eps * np.abs(exact)).max(0)
     return float(np.where(error <= 0, 0, error / exact.std(0)).max())
 

@@ -26,15 +26,20 @@ _KEY = "jaxsparse"
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, ZeroDivisionError, RecursionError)
 
 
-def save(fitted: Any, path: str | os.PathLike[str]) -> None:
+def save(fitted: Any, path: str | os.PathLike[str], *, refits: int | None = None) -> None:
     """Write a fitted estimator, a model or a `Sweep` to a file that every later version can load.
 
     The file appears whole or not at all. It holds the kept links, the scaling, the lags, and an estimator's
     settings, names, labels and coding. A sweep keeps all but its runs' states.
 
+    No training row is saved, so an estimator first makes the bootstrap `refits` of its `summary`: by default
+    only where they take seconds at most, and with 0 none.
+
     Raises:
         ValueError: if the estimator is not fitted, or the model is not finite or is a stack of models.
     """
+    if review := getattr(fitted, "_review", None):
+        review.refit_if_brief(refits)
     tensors: Tensors = {}
     record = {
         "format_version": FORMAT_VERSION,

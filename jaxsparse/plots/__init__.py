@@ -5,6 +5,7 @@ draw into a figure of your own.
 """
 
 from jaxsparse.plots.canvas import save
+from jaxsparse.plots.columns import calibration, effects
 from jaxsparse.plots.drawing import network
 from jaxsparse.plots.histories import gates, learning_curve
 from jaxsparse.plots.responses import bode, step_response
@@ -13,6 +14,8 @@ from jaxsparse.plots.sweeps import error_against, error_against_budget, selectio
 
 __all__ = [
     "bode",
+    "calibration",
+    "effects",
     "error_against",
     "error_against_budget",
     "gates",

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 _INNER_FOLDS, _MOST_NESTED_FOLDS, _STRETCHES = 4, 20, 5
+_RESAMPLED_STRETCHES = 20
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,23 @@ class Splitting:
             return splitting.folds(weight, key, at_most=True)
         except _TooFew:
             return np.zeros((0, 2, len(weight)), np.uint16)
+
+    def resamples(self, units: np.ndarray, observations: np.ndarray, key: Array) -> Iterator[np.ndarray]:
+        """Bootstrap samples without end: how often each row is drawn, for each time that it was seen.
+
+        Whole groups are drawn, or else stretches of time, or else the `observations` of the rows with one of
+        the labels `units`.
+        """
+        if self.groups is not None or self.times is not None:
+            units = self._ranks("times" if self.groups is None else "groups", len(units))
+            if self.groups is None:
+                units = blocks(units.max() + 1, _RESAMPLED_STRETCHES)[units]
+        units = np.unique(units, return_inverse=True)[1]
+        is_plain = self.groups is None and self.times is None
+        sizes = np.bincount(units, observations) if is_plain else np.ones(units.max() + 1)
+        random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        while True:
+            yield (random.multinomial(round(sizes.sum()), sizes / sizes.sum()) / sizes)[units]
 
     def _given(self, rows: int) -> np.ndarray:
         pairs = self.cv

@@ -149,7 +149,7 @@ def follow(
 
     if tier in (Tier.NUMPY, Tier.QUICK) and solver.working_bytes(data) + data.X.nbytes <= _MOST_BYTES_AT_ONCE:
         # One program serves one budget, a list of them and every fold.
-        tier = Tier.OPTIMISED if tier is Tier.QUICK and (repeated or len(budgets) > 1) else tier
+        tier = Tier.OPTIMISED if repeated or (tier is Tier.QUICK and len(budgets) > 1) else tier
         path = BudgetPath.of(solver, reached, data)
         runs = as_numpy(_whole_path.starting_at(tier, path, data, key, instead=uncompiled))
         if progress:

@@ -167,9 +167,9 @@ def best_and_chosen(curve: Mapping[str, Any]) -> tuple[int, int]:
     budget, loss, sem, excess_sem = (np.asarray(curve[name])[failed == failed.min()] for name in names)
     best = loss.argmin()
     # A fold that misses the right inputs inflates the best's standard error, so the smaller one counts.
-    slack = np.minimum(np.minimum(sem, sem[best]), np.fmax(2 * excess_sem, _SLIGHT * loss[best]))
+    slack = np.minimum(np.minimum(sem, sem[best]), np.fmax(2 * excess_sem, _SLIGHT * abs(loss[best])))
     # Differences at the level of rounding, as on noise-free data, must not buy connections.
-    return int(budget[best]), int(budget[loss <= loss[best] + slack + 1e-10 * loss.max()].min())
+    return int(budget[best]), int(budget[loss <= loss[best] + slack + 1e-10 * abs(loss).max()].min())
 
 
 def budget_stages(

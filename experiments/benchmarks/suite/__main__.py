@@ -6,20 +6,17 @@ The loss is the log loss for classes, and else the mean squared error. A peer th
 setting that does best in three folds of its training rows.
 """
 
-import argparse
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Memory  # type: ignore[import-untyped]
 from sklearn.metrics import roc_auc_score
 
 import jaxsparse as js
 from experiments.benchmarks.suite import peers
-from experiments.benchmarks.suite.tables import HELD_OUT, TUNING, Source
+from experiments.benchmarks.suite.tables import Source, for_each_half
 
 BUDGETS, LINKS = (3, 8), 50
 
@@ -96,17 +93,5 @@ def report(sources: dict[str, Source], cached: Callable[[Any], Any]) -> None:
         print(table.to_string(float_format="{:.4g}".format, na_rep=""), end="\n\n", flush=True)
 
 
-def main() -> None:
-    halves = {"tuning": TUNING, "held-out": HELD_OUT}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--half", choices=list(halves))
-    parser.add_argument("--cache", help="a folder that keeps the peers' results between runs")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for half in [options.half] if options.half else halves:
-        print(f"The {half} half")
-        report(halves[half], Memory(options.cache, verbose=0).cache)
-
-
 if __name__ == "__main__":
-    main()
+    for_each_half(report, __doc__)

@@ -113,3 +113,18 @@ def boosting(frame: pd.DataFrame, y: np.ndarray, **settings: Any) -> Predictor:
 
 def tuned_boosting(frame: pd.DataFrame, y: np.ndarray) -> Predictor:
     return tuned((functools.partial(boosting, max_leaf_nodes=leaves) for leaves in (4, 10, 31)), frame, y)
+
+
+def explainable_boosting(frame: pd.DataFrame, y: np.ndarray, columns: int) -> Predictor:
+    """interpret's EBM without interactions, fitted again on the columns that it finds most important.
+
+    It averages 4 bags, not 14, which flatters its time.
+    """
+    from interpret import glassbox
+
+    kind = (
+        glassbox.ExplainableBoostingRegressor if y.dtype == float else glassbox.ExplainableBoostingClassifier
+    )
+    model = kind(interactions=0, outer_bags=4, n_jobs=1, random_state=0)
+    kept = frame.columns[np.argsort(-model.fit(frame, y).term_importances())[:columns]]
+    return predictor(model.fit(frame[kept], y), lambda rows: rows[kept])

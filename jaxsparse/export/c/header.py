@@ -107,6 +107,8 @@ def _costs(graph: ExportGraph, code: Code) -> list[str]:
     work = counted(code.multiplications + own_tanh * code.tanhs * TANH_MULTIPLICATIONS, "multiplication")
     if code.tanhs:
         work += f" and {counted(code.tanhs, 'division' if own_tanh else 'tanh call')}"
+    if graph.exponentiated:
+        work += f", then {counted(len(graph.outputs), 'exp call')}"
     memory = f"{code.bytes} bytes of constants"
     if graph.kind == "narx":
         memory += f", {(past_length(graph) + 1) * code.dtype.itemsize} bytes of state"

@@ -21,6 +21,12 @@ static inline $real $name($real cell, $real text, $real texts, $real missing, $r
     if (!(cell >= 0.0$f && cell < texts && cell == ($real)(long)cell)) return otherwise;
     return cell == text ? 1.0$f : 0.0$f;
 }"""
+_CLIPPED = """\
+/* A number within one piece of its curve. */
+static inline $real $name($real centred, $real low, $real high)
+{
+    return centred < low ? low : centred > high ? high : centred;
+}"""
 
 
 def write_predict(code: Code, lowered: LoweredGraph) -> None:
@@ -29,12 +35,14 @@ def write_predict(code: Code, lowered: LoweredGraph) -> None:
     with code.block():
         code.add(f"{code.real} v[{sources}];" if sources else "(void)x;")
         _write_reads(code, lowered)
-        write_layers(code, lowered, lambda index, value: f"out[{index}] = {code.given(value)};")
+        exp = f"{'expf' if code.real == 'float' else 'exp'}({{}})" if lowered.graph.exponentiated else "{}"
+        write_layers(code, lowered, lambda index, value: f"out[{index}] = {code.given(exp.format(value))};")
 
 
 def _write_reads(code: Code, lowered: LoweredGraph) -> None:
     inputs, columns = lowered.graph.inputs, lowered.graph.columns
-    filled = [columns[read.column].fill is not None for read in inputs if read.text is None]
+    bounds = lowered.bounds.T
+    filled = [columns[read.column].fill is not None for read in inputs if read.is_number]
     looped = len(filled) > MOST_UNROLLED and len(set(filled)) == 1
     if looped:
         read_columns = np.array([read.column for read in inputs])
@@ -45,8 +53,12 @@ def _write_reads(code: Code, lowered: LoweredGraph) -> None:
                 cell += " - centre[i]"
             code.add(f"for (int i = 0; i < {len(inputs)}; ++i) v[i] = {_filled(code, cell, filled[0])};")
     for slot, read in enumerate(inputs):
-        if read.text is not None or not looped:
-            code.add(f"v[{slot}] = {_value(code, lowered, read)}; /* {quoted(read.name)} */")
+        if read.piece or not (read.is_number and looped):
+            value = f"v[{slot}]" if looped and read.piece else _value(code, lowered, read)
+            if read.piece:
+                low, high = map(code.number, bounds[slot])
+                value = f"{code.helper('clipped', _CLIPPED)}({value}, {low}, {high})"
+            code.add(f"v[{slot}] = {value}; /* {quoted(read.name)} */")
 
 
 def _filled(code: Code, cell: str, has_fill: bool) -> str:
@@ -55,6 +67,8 @@ def _filled(code: Code, cell: str, has_fill: bool) -> str:
 
 def _value(code: Code, lowered: LoweredGraph, read: Input) -> str:
     cell, column = code.taken(f"x[{read.column}]"), lowered.graph.columns[read.column]
+    if read.is_gap:
+        return f"isnan({cell}) ? 1 : 0"
     if column.texts is None:
         return _filled(code, cell + code.plus(-lowered.centres[read.column]), column.fill is not None)
     missing = np.nan if column.fill is None else column.fill == read.text

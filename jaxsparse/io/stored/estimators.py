@@ -10,6 +10,7 @@ import numpy as np
 import jaxsparse
 from jaxsparse.core.scaling import Scaling
 from jaxsparse.io.stored.models import Model, require
+from jaxsparse.io.stored.reviews import restore_review, store_review
 from jaxsparse.io.stored.values import Tensors, pack, unpack
 from jaxsparse.models.lags import Lags
 from jaxsparse.models.linear import Linear
@@ -19,6 +20,7 @@ from jaxsparse.models.network import Network
 _CLASSES = {
     ("linear", "classification"): "SparseLinearClassifier",
     ("linear", "regression"): "SparseLinearRegressor",
+    ("linear", "survival"): "SparseCox",
     ("network", "classification"): "SparseNetClassifier",
     ("network", "regression"): "SparseNetRegressor",
     ("narx", "identification"): "SparseNARX",
@@ -34,6 +36,8 @@ _ATTRIBUTES = {
     "outliers": "outliers_",
     "far_cells": "far_cells_",
     "target_shape": "target_shape_",
+    "exposure": "exposure_name_",
+    "baseline_hazard": "baseline_hazard_",
     "input_names": "input_names_",
     "output_names": "output_names_",
     "sample_time": "_sample_time",
@@ -46,7 +50,7 @@ _ATTRIBUTES = {
 
 
 def task_of(estimator: Any) -> str | None:
-    """Classification, regression or identification; None for anything but one of our estimators."""
+    """Classification, regression, survival or identification; None for anything but one of our estimators."""
     names = {kind.__name__ for kind in type(estimator).__mro__ if kind.__module__.startswith("jaxsparse.")}
     return next((task for (_, task), name in _CLASSES.items() if name in names), None)
 
@@ -72,6 +76,8 @@ def store_estimator(estimator: Any, tensors: Tensors) -> dict[str, Any]:
         record["table"] = pack(table, "table", tensors)
     if (coding := held.get("coding_")) is not None:
         record["coding"] = dataclasses.asdict(coding)
+    if (review := held.get("_review")) is not None:
+        record["review"] = store_review(review, tensors)
     return record
 
 
@@ -102,13 +108,12 @@ def restore_estimator(record: dict[str, Any], tensors: Tensors, kind: str, model
         _check_names(fitted["output_names"], len(model.lags.outputs), "output")
         return estimator
     coding, estimator.target_name_ = record.get("coding"), table.get("target")
-    estimator.coding_ = (
-        None
-        if coding is None
-        else Coding(coding["columns"], coding["levels"], coding["fills"], coding.get("pooled"))
-    )
+    names = (field.name for field in dataclasses.fields(Coding))
+    estimator.coding_ = coding and Coding(**{name: coding[name] for name in names if name in coding})
     _check_columns(fitted, estimator.coding_, len(model.scaling.mean))
     _check_targets(fitted, record["task"], model)
+    if "review" in record:
+        estimator._review = restore_review(record["review"], tensors, estimator)
     return estimator
 
 
@@ -150,6 +155,10 @@ def _check_targets(fitted: dict[str, Any], task: str, model: Linear | Network) -
     if task == "regression":
         shape = fitted["target_shape"]
         require(math.prod(shape) == outputs, f"its target has the shape {shape}, its model {outputs} outputs")
+    elif task == "survival":
+        times, hazard = fitted["baseline_hazard"]
+        rises = len(times) and (np.diff([times, hazard]) >= 0).all() and hazard[0] >= 0
+        require(rises and outputs == 1, "its baseline hazard does not rise with time")
     else:
         classes = fitted["classes"]
         fits = isinstance(classes, np.ndarray) and classes.shape == (max(outputs, 2),) and outputs != 2

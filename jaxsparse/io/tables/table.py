@@ -95,15 +95,15 @@ class Table:
             truth = pc.index_in(pc.utf8_lower(self.cells(names[index])), pa.array(["false", "true"]))
             values[:, index] = truth.to_numpy()
             kinds[~np.isnan(values[:, index]), index] = Kind.WHOLE
-        self._refuse(names, kinds == Kind.WORD, f"is not a number{advice}")
-        self._refuse(names, np.isinf(values), "is not a finite number")
-        self._refuse(
+        self.refuse(names, kinds == Kind.WORD, f"is not a number{advice}")
+        self.refuse(names, np.isinf(values), "is not a finite number")
+        self.refuse(
             names,
             kinds >= Kind.UNCLEAR_POINT,
             "may be in thousands or in thousandths; name the decimal mark with --decimal . or --decimal ,",
         )
         if not gaps:
-            self._refuse(names, kinds == Kind.GAP, "is missing, and this column may have no gaps")
+            self.refuse(names, kinds == Kind.GAP, "is missing, and this column may have no gaps")
         return values
 
     def texts(self, name: str) -> pd.Series:
@@ -118,7 +118,8 @@ class Table:
         first, width = self.places[name], len(self.names)
         return pa.chunked_array(block.take(np.arange(first, len(block), width)) for block in self.blocks)
 
-    def _refuse(self, names: Sequence[str], faulty: NDArray[np.bool_], cause: str) -> None:
+    def refuse(self, names: Sequence[str], faulty: NDArray[np.bool_], cause: str) -> None:
+        """Raise an error that names the first of these (rows, names) cells, if there is one."""
         if faulty.any():
             row, column = divmod(int(faulty.argmax()), len(names))
             cell = listed([self.cells(names[column])[row].as_py()])

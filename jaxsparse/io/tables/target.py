@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxsparse.core.texts import spelling
 from jaxsparse.io.tables.inputs import is_text, tidy_texts
 from jaxsparse.io.tables.names import counted
 from jaxsparse.io.tables.numbers import Kind
@@ -15,6 +16,8 @@ from jaxsparse.io.tables.table import Table
 log = logging.getLogger(__name__)
 
 _CLASS_NAME = re.compile(r"(?i)(.*[\W_])?(label|class|category|digit)(e?s)?")
+_EVENTS = {"0": 0, "no": 0, "n": 0, "false": 0, "censored": 0, "alive": 0}
+_EVENTS |= {"1": 1, "yes": 1, "y": 1, "true": 1, "event": 1, "dead": 1, "died": 1}
 _FEW_CLASSES, _MANY_CLASSES = 10, 100
 
 
@@ -27,8 +30,11 @@ class Target(NamedTuple):
     is_classes: bool
 
 
-def read_target(table: Table, name: str, classes: bool | None = None) -> Target:
-    """The target, as class labels or numbers: as `classes` says, or else as the column suggests."""
+def read_target(table: Table, name: str, classes: bool | None = None, known: Any = True) -> Target:
+    """The target, as class labels or numbers: as `classes` says, or else as the column suggests.
+
+    A number is missing, too, in a row that is not `known`.
+    """
     kinds = table.kinds[:, table.places[name]]
     has_text = is_text(table, name) or (classes and (kinds == Kind.WORD).any())
     if has_text and classes is not False:
@@ -36,13 +42,33 @@ def read_target(table: Table, name: str, classes: bool | None = None) -> Target:
         present, values, is_classes = cells.notna().to_numpy(), cells.dropna().to_numpy(object), True
     else:
         numbers = table.numbers([name], advice="; mend or empty the cell, or give --task classes")[:, 0]
-        present = ~np.isnan(numbers)
+        present = ~np.isnan(numbers) & known
         is_classes = _suggests_classes(name, numbers[present]) if classes is None else classes
         values = _labels(table, name, numbers, present) if is_classes else numbers[present]
     _check(table, name, values, is_classes)
     if not present.all():
         log.info(f"Dropped {counted(int((~present).sum()), 'row')} with no target.")
     return Target(name, values, present, is_classes)
+
+
+def read_amounts(table: Table, name: str, purpose: str, zero: bool = False) -> NDArray[np.float64]:
+    """A column that must be above 0, or with `zero` not below it; NaN where it is missing."""
+    numbers = table.numbers([name])
+    cause = f"is {'negative' if zero else 'not above 0'}, which {purpose} does not allow"
+    table.refuse([name], numbers < 0 if zero else numbers <= 0, cause)
+    return numbers[:, 0]
+
+
+def read_events(table: Table, name: str) -> NDArray[np.float64]:
+    """1 for an event, 0 for censoring, and NaN where it is missing."""
+    if is_text(table, name):
+        codes = table.texts(name).map(lambda text: _EVENTS.get(spelling(text), -1), na_action="ignore")
+        events = codes.to_numpy(float, na_value=np.nan)[:, None]
+    else:
+        events = table.numbers([name])
+    cause = "is no event: write 1, yes or true for one, and 0, no or false for censoring"
+    table.refuse([name], ~(np.isin(events, (0, 1)) | np.isnan(events)), cause)
+    return np.asarray(events[:, 0])
 
 
 def _suggests_classes(name: str, numbers: NDArray[np.float64]) -> bool:

@@ -37,6 +37,8 @@ from jaxsparse.solvers.linear.sparse import SparseMatrix
 from jaxsparse.solvers.traits import Traits
 
 _TRACED_CAPACITY = 128
+# A constant input would otherwise promise 0 / 0.
+_LEAST_RIDGE = 1e-12
 # Up to so many cells and working bytes, a fit on NumPy takes less time than the compiler does.
 _BRIEF_SIZE = 2**26
 _FEWEST_ANNEAL_STEPS, _SMALL_CELLS = 8, 2**17
@@ -86,8 +88,8 @@ class AnnealedDilution(Solver):
 
     Args:
         budget: the inputs to keep, or the groups if `groups` is given.
-        loss: "margin" (a bounded squared hinge), "logistic", "squared", a `Loss`, or a JAX function of
-            `(scores, y)` that gives a loss for each row.
+        loss: "margin" (a bounded squared hinge), "logistic", "squared", "huber", "poisson", "gamma", "cox",
+            a `Loss`, or a JAX function of `(scores, y)` that gives a loss for each row.
         classes: the number of classes, for "margin" and "logistic".
         ridge: α in the penalty α/2·|y|². By default the search takes 1 for classes and else 0.001, and the
             last fit eases that.
@@ -171,7 +173,7 @@ class AnnealedDilution(Solver):
         return as_data(data, keep_sparse=self._loss.takes_numpy)
 
     def first_tier(self, data: Data) -> Tier:
-        if sparse.issparse(data.X):
+        if sparse.issparse(data.X) or (self.traits and self.traits.constraints is not None):
             return Tier.ONLY_NUMPY
         if data.X.size + self.working_bytes(data) > _BRIEF_SIZE:
             return Tier.OPTIMISED
@@ -196,8 +198,8 @@ class AnnealedDilution(Solver):
         forced = len(np.unique(keep if self.groups is None or is_traced(self.groups) else self.groups[keep]))
         if not is_traced(self.budget) and self.budget < forced:
             raise ValueError(f"budget {self.budget} is too small: keep alone takes {forced}")
-        if not is_traced(self.ridge) and self.ridge is not None and not self.ridge > 0:
-            raise ValueError(f"ridge must be above 0, not {self.ridge}")
+        if not is_traced(self.ridge) and self.ridge is not None and not 0 <= self.ridge < np.inf:
+            raise ValueError(f"ridge must be 0 or more, not {self.ridge}")
         if not is_traced(self.r_start, self.r_end) and not 0 < self.r_start <= self.r_end < 1:
             raise ValueError("the penalties must satisfy 0 < r_start <= r_end < 1")
         self._loss.check(data)
@@ -259,8 +261,7 @@ class AnnealedDilution(Solver):
         if self._calibrated:
             affine = log_odds_map(scores, problem.targets, problem.matrix.weight)
             y, intercept = affine[:, 1:] @ y, affine[:, 1:] @ intercept + affine[:, 0]
-        elif self.n_classes and self._loss.coupled:
-            # Softmax ignores a shift of all its scores, so nothing else holds it.
+        elif self._loss.ignores_shift:
             intercept = intercept - intercept.mean()
         shape = problem.target_mean.shape
         model = Linear(
@@ -329,12 +330,12 @@ class AnnealedDilution(Solver):
 
     def _search(self, problem: Problem) -> Search:
         matrix, traits, default_ridge = problem.matrix, self.traits, 1.0 if self.n_classes else 1e-3
-        ridge = xp.full_like(
-            matrix.mean, default_ridge if self.ridge is None else self.ridge / problem.curvature
-        )
+        given = None if self.ridge is None else xp.maximum(self.ridge / problem.curvature, _LEAST_RIDGE)
+        ridge = xp.full_like(matrix.mean, default_ridge if given is None else given)
         groups, effects = Groups.of(self.groups, self._sizes(len(ridge))), None
         if traits and traits.levels is not None:
-            effects = RandomEffects.of(traits.levels, groups, matrix.gain, self._null_curvature(problem))
+            curvature = self._loss.null_curvature(problem.targets, matrix.weight)
+            effects = RandomEffects.of(traits.levels, groups, matrix.gain, curvature)
         ridge = ridge * traits.share if traits else ridge
         objective = Objective(
             self._loss_for(problem.target_mean.shape), problem.targets, matrix.weight, ridge, effects
@@ -342,15 +343,9 @@ class AnnealedDilution(Solver):
         forced = groups.holding(xp.asarray(self.keep))
         allowed = groups.total(problem.allowed.astype(xp.int32)) > 0
         pairs = xp.asarray(traits.pairs) if traits else None
-        return Search(matrix, groups, objective, forced, allowed, pairs)
-
-    def _null_curvature(self, problem: Problem) -> Array:
-        """The loss's curvature along a standardised input, for a model that predicts the mean."""
-        rows = problem.matrix.weight.sum()
-        if not self.n_classes:
-            return rows * self._loss.typical_curvature
-        shares = problem.targets @ problem.matrix.weight / rows
-        return 4 * rows * self._loss.typical_curvature * xp.mean(shares * (1 - shares))
+        return Search(
+            matrix, groups, objective, forced, allowed, pairs, traits.constraints if traits else None
+        )
 
     def _warm(self, problem: Problem, state: AnnealedState, start: Linear) -> AnnealedState:
         matrix, groups, objective, *_ = self._search(problem)

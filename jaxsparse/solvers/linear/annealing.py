@@ -66,9 +66,11 @@ def anneal(
     stepped, pressure = probe - gradient / stiffness, r / stiffness
     strength = groups.norms(stepped)
     gates = open_gates(strength, pressure, budget, search.forced)
+    # An exponential's curvature has no bound.
+    bend = xp.maximum(terms.curvature.sum(-1), matrix.weight.sum())
     annealed = subset._replace(
         weights=stepped * groups.spread(gates / (gates + pressure * (1 - gates))),
-        intercept=subset.intercept - terms.slope.sum(-1) / matrix.weight.sum(),
+        intercept=subset.intercept - terms.slope.sum(-1) / bend,
         value=terms.value.sum() + (objective.ridge * probe**2).sum() / 2,
     )
     return annealed, Momentum(subset.weights, probe, gradient, stiffness), gates, strength

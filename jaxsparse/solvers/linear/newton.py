@@ -1,6 +1,5 @@
 """Damped Newton's method for a ridge-penalised loss on a few inputs."""
 
-import math
 from typing import NamedTuple
 
 from jax import Array
@@ -9,7 +8,7 @@ from jax.typing import ArrayLike
 from jaxsparse.core.arrays import inner, while_loop, xp
 from jaxsparse.core.implicit import constant, implicit
 from jaxsparse.core.linalg import cholesky, conjugate_gradients, solve_factored
-from jaxsparse.core.losses import Logistic, NoisyLogistic
+from jaxsparse.core.losses import Logistic
 from jaxsparse.solvers.linear.objective import Objective
 
 _MOST_STEPS = 40
@@ -50,15 +49,12 @@ def _direction(objective: Objective, active: Array, fit: Fit, fixed: Array | Non
     penalties = objective.penalties(fit.strength)
     hessian = gram(active, terms.curvature) if fixed is None else fixed
     factor = hessian_factor(objective, hessian, penalties)
-
-    def bend(change: Array) -> Array:
-        return objective.loss.hessian_times(fit.scores, terms, objective.weight, change)
-
+    bend = objective.loss.hessian(fit.scores, objective.targets, objective.weight, terms)
     slope = terms.slope + bend(fit.weights @ active - fit.scores)
     gradient = inner(slope, active) + penalties * fit.weights
     if objective.loss.coupled:
-        # Softmax couples the classes. Their separate Hessians precondition the joint one, which is too large
-        # to form. The small shift holds the one direction that softmax ignores: all intercepts together.
+        # Softmax couples the classes, and Cox's loss the rows. The separate Hessians precondition the joint
+        # one. The small shift holds the one direction that both losses ignore: all intercepts together.
         shift = penalties + 1e-5 * objective.weight.sum() * (penalties == 0)
         step = conjugate_gradients(
             lambda v: inner(bend(v @ active), active) + shift * v,
@@ -83,7 +79,8 @@ def refit(
     """
     objective, active, start = constant((objective, active, start))
     fixed = gram(active, objective.weight[None]) if objective.loss.quadratic else None
-    unbounded = isinstance(objective.loss, Logistic | NoisyLogistic)
+    blank = objective.loss.null_value(start.scores, objective.targets, objective.weight)
+    blank = blank if blank is None or objective.is_by_output else blank.sum()
 
     def advance(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, length, _, count = carry
@@ -94,9 +91,8 @@ def refit(
         value, strength = objective.at(moved, scores)
         if objective.effects is not None:
             strength = objective.effects.revised(moved, fit.strength, objective.noise(value.sum()))
-        if unbounded:
+        if blank is not None:
             # From saturated scores the first step, which has no value to beat, can end far worse than none.
-            blank = objective.weight.sum() * math.log(objective.loss.n_classes or 1)
             lost = (count == 0) & ~(value <= blank)
             moved, scores = xp.where(lost, 0, moved), xp.where(lost, 0, scores)
             value = xp.where(lost, blank, value)

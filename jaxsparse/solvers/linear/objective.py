@@ -69,4 +69,7 @@ class Objective(NamedTuple):
 
     @property
     def _observations(self) -> Array:
-        return self.weight.sum() * len(self.targets)
+        count: Array = (
+            self.weight.sum() * len(self.targets) / self.loss.noise_ratio(self.targets, self.weight)
+        )
+        return count

@@ -14,11 +14,14 @@ from jaxsparse.core.pytree import select
 from jaxsparse.solvers.linear.newton import Fit, at_minimum, gram, hessian_factor, refit
 from jaxsparse.solvers.linear.objective import Objective
 
-Polish = Callable[[Objective, Array, Fit], Fit]
+Polished = tuple[Fit, Array]
+"""The last fit, and its ridge."""
+
+Polish = Callable[[Objective, Array, Fit], Polished]
 """From the objective on the active matrix, that matrix and the search's fit."""
 
 _TOLERANCE, _ROUGH_TOLERANCE, _MOST_EASING = 1e-7, 1e-4, 1e-4
-_EXACT_TOLERANCE = 1e-22
+_FINE_TOLERANCE, _EXACT_TOLERANCE = 1e-12, 1e-22
 _FEW_WRONG, _ROWS_AN_INPUT = 0.03, 20
 _EVIDENCE_ROUNDS, _SETTLED, _FACTORS = 20, 0.1, (1e-8, 1e4)
 
@@ -29,23 +32,28 @@ class _Trial(NamedTuple):
     loss: Array
 
 
-def as_given(objective: Objective, active: Array, fit: Fit, exact: bool, factor: Array | float = 1.0) -> Fit:
+def as_given(
+    objective: Objective, active: Array, fit: Fit, exact: bool, factor: Array | float = 1.0
+) -> Polished:
     """With the search's ridge, times `factor`. An `exact` fit has all its digits, and derivatives."""
     own = objective._replace(ridge=factor * objective.ridge)
-    fit = refit(own, active, fit, _EXACT_TOLERANCE if exact and active.dtype == "float64" else _TOLERANCE)
-    return at_minimum(own, active, fit) if exact else fit
+    # Weights that have next to no ridge can be compared with another program's, to many digits.
+    fine = _EXACT_TOLERANCE if exact else _TOLERANCE if objective.loss.n_classes else _FINE_TOLERANCE
+    fit = refit(own, active, fit, fine if active.dtype == "float64" else _TOLERANCE)
+    return at_minimum(own, active, fit) if exact else fit, own.ridge
 
 
-def unpenalised(objective: Objective, active: Array, fit: Fit, exact: bool) -> Fit:
+def unpenalised(objective: Objective, active: Array, fit: Fit, exact: bool) -> Polished:
     """With just enough ridge for copied inputs."""
     return as_given(objective, active, fit, exact, _MOST_EASING)
 
 
-def by_evidence(objective: Objective, active: Array, fit: Fit) -> Fit:
+def by_evidence(objective: Objective, active: Array, fit: Fit) -> Polished:
     """With the ridge of MacKay's evidence rule. A chance of wrong labels stays only if it is significant."""
     loss = objective.loss
     if not isinstance(loss, NoisyLogistic):
-        return _evident(objective, active, fit, xp.ones((), active.dtype))[0]
+        fit, factor = _evident(objective, active, fit, xp.ones((), active.dtype))
+        return fit, _eased(objective, active, factor)
 
     def attempt(number: Array, carry: tuple[_Trial, _Trial]) -> tuple[_Trial, _Trial]:
         last = carry[1]
@@ -55,19 +63,26 @@ def by_evidence(objective: Objective, active: Array, fit: Fit) -> Fit:
 
     start = _Trial(fit, xp.ones((), active.dtype), fit.value)
     noisy, plain = fori_loop(2, attempt, (start, start))
-    return select(plain.loss - noisy.loss > SIGNIFICANT_GAIN, noisy.fit, plain.fit)
+    chosen = select(plain.loss - noisy.loss > SIGNIFICANT_GAIN, noisy, plain)
+    return chosen.fit, _eased(objective, active, chosen.factor)
+
+
+def _judged(objective: Objective, active: Array) -> Array:
+    """The weights whose ridge the evidence sets. Levels have their own α, and idle rows no weight."""
+    return active.any(1) & (True if objective.effects is None else objective.effects.unit == 0)
+
+
+def _eased(objective: Objective, active: Array, factor: Array) -> Array:
+    return xp.where(_judged(objective, active), factor, _MOST_EASING) * objective.ridge
 
 
 def _evident(objective: Objective, active: Array, fit: Fit, factor: Array) -> tuple[Fit, Array]:
     """The fit at the factor on the ridge that equals the parameters determined over their squares."""
-    # Levels have their own α, and idle rows of the matrix no weight.
-    ridge = (
-        objective.ridge * active.any(1) * (1 if objective.effects is None else objective.effects.unit == 0)
-    )
+    ridge = objective.ridge * _judged(objective, active)
 
     def update(carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, Array, Array, Array]:
         fit, _, factor, count = carry
-        own = objective._replace(ridge=xp.where(ridge > 0, factor, _MOST_EASING) * objective.ridge)
+        own = objective._replace(ridge=_eased(objective, active, factor))
         fit = refit(own, active, fit, _ROUGH_TOLERANCE)
         hessian = gram(active, objective.terms(fit.scores).curvature)
         variances = (invert_factor(hessian_factor(own, hessian, own.penalties(fit.strength))) ** 2).sum(1)
@@ -83,7 +98,7 @@ def _evident(objective: Objective, active: Array, fit: Fit, factor: Array) -> tu
     return fit, factor
 
 
-def sharpened(objective: Objective, active: Array, fit: Fit, exact: bool) -> Fit:
+def sharpened(objective: Objective, active: Array, fit: Fit, exact: bool) -> Polished:
     """With a far smaller ridge, if few rows are wrong and it mends most. The margin loss has no evidence."""
     labels, rows = winners(2 * objective.targets - 1), objective.weight.sum()
     inputs = active[1:].any(1).sum(dtype=rows.dtype)
@@ -93,7 +108,7 @@ def sharpened(objective: Objective, active: Array, fit: Fit, exact: bool) -> Fit
 
     def attempt(carry: tuple[Array, Array, Fit]) -> tuple[Array, Array, Fit]:
         easing = carry[1]
-        found = as_given(*constant((objective, active, fit)), exact, easing)
+        found, _ = as_given(*constant((objective, active, fit)), exact, easing)
         failed = (easing < 1) & ~(3 * wrong(found) <= wrong(fit))
         return failed, xp.where(failed, 1, easing), found
 
@@ -104,4 +119,4 @@ def sharpened(objective: Objective, active: Array, fit: Fit, exact: bool) -> Fit
     first = xp.where(wrong(fit) <= few, least, 1).astype(rows.dtype)
     _, easing, sharp = while_loop(lambda carry: carry[0], attempt, constant((xp.array(True), first, fit)))
     own = objective._replace(ridge=xp.where(easing < 1, first, 1) * objective.ridge)
-    return at_minimum(own, active, sharp) if exact else sharp
+    return at_minimum(own, active, sharp) if exact else sharp, own.ridge

@@ -7,6 +7,7 @@ from jax import Array
 from jaxsparse.core.arrays import gathered, scattered, top_k, while_loop, xp
 from jaxsparse.core.batching import when
 from jaxsparse.core.pytree import select
+from jaxsparse.solvers.linear.constraints import constrained
 from jaxsparse.solvers.linear.groups import Groups
 from jaxsparse.solvers.linear.matrix import StandardisedMatrix
 from jaxsparse.solvers.linear.newton import Fit, refit
@@ -15,7 +16,7 @@ from jaxsparse.solvers.linear.polish import Polish
 from jaxsparse.solvers.linear.sparse import SparseMatrix, estimate_on_shortlist
 from jaxsparse.solvers.linear.swaps import Swaps, estimate_swaps
 
-_TOLERANCE = 1e-5
+_TOLERANCE, _LAST_TOLERANCE = 1e-5, 1e-10
 
 
 class Subset(NamedTuple):
@@ -34,6 +35,15 @@ class Search(NamedTuple):
     forced: Array
     allowed: Array
     pairs: Array | None
+    constraints: Array | None
+
+    def _constrained(
+        self, objective: Objective, inputs: Array, active: Array, fit: Fit, tolerance: float
+    ) -> Fit:
+        if self.constraints is None:
+            return fit
+        own = xp.pad(gathered(self.constraints * self.matrix.gain, inputs), ((0, 0), (1, 0)))
+        return constrained(objective, active, fit, own, tolerance)
 
     def _inputs(self, mask: Array) -> Array:
         """The kept inputs, padded with an index past the end."""
@@ -86,8 +96,11 @@ class Search(NamedTuple):
             Swaps.none(self.groups, scores.dtype),
         )
         # The estimate is exact for single inputs under the squared loss; otherwise runners-up may do better.
-        exact = self.objective.loss.quadratic and self.groups.single
+        exact = self.objective.loss.quadratic and self.groups.single and self.constraints is None
         alone = 1 if exact else 3 if self.groups.single else 6
+        if self.constraints is not None:
+            # The estimate does not know of them, so any input under one may fail its promise.
+            alone += int(self.groups.holding(self.constraints.any(0)).sum())
         enough = _TOLERANCE * xp.abs(subset.value)
         n_singles = (swaps.gain[:alone] > (enough if exact else -xp.inf)).sum()
         joint = swaps.compatible() & (swaps.gain > enough)
@@ -104,7 +117,9 @@ class Search(NamedTuple):
             start = Fit(
                 weights, scores, subset.value, strength.take(xp.append(xp.int32(0), inputs), mode="clip")
             )
-            fit = refit(objective, self.matrix.gather(inputs), start, _TOLERANCE, subset.value)
+            active = self.matrix.gather(inputs)
+            fit = refit(objective, active, start, _TOLERANCE, subset.value)
+            fit = self._constrained(objective, inputs, active, fit, _TOLERANCE)
             # Swaps made together may overlap; they must gain at least half of what the best promises alone.
             needed = xp.where(at_once > 1, xp.maximum(enough, swaps.gain[0] / 2), enough)
             better = unfitted | (fit.value < subset.value - needed)
@@ -121,5 +136,7 @@ class Search(NamedTuple):
     def finish(self, subset: Subset, polish: Polish) -> tuple[Subset, Array]:
         """The final weights, and their scores."""
         inputs, active, fit = self._fit(subset)
-        fit = polish(self.objective.on(inputs), active, fit)
+        objective = self.objective.on(inputs)
+        fit, ridge = polish(objective, active, fit)
+        fit = self._constrained(objective._replace(ridge=ridge), inputs, active, fit, _LAST_TOLERANCE)
         return self._unpacked(subset, subset.mask, inputs, fit), fit.scores

@@ -60,7 +60,7 @@ class NetworkSolver(Solver):
     traits: Traits | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not self._loss.separable:
+        if not self.row_loss.separable:
             raise ValueError(f"a network takes its rows in blocks, and {self.loss} is not a sum over rows")
         check_budget(self.budget)
         if self.hidden is not None:
@@ -72,11 +72,11 @@ class NetworkSolver(Solver):
 
     @property
     def n_classes(self) -> int | None:
-        return self._loss.n_classes
+        return self.row_loss.n_classes
 
     def architecture(self, data: Data) -> Architecture:
         """The network that this data gets."""
-        inputs, outputs = data.X.shape[1], math.prod(self._loss.shape(data.y))
+        inputs, outputs = data.X.shape[1], math.prod(self.row_loss.shape(data.y))
         hidden = (self.default_width(inputs, outputs),) if self.hidden is None else self.hidden
         return Architecture(inputs, hidden, outputs, self.span, self.inhibition, self.activation)
 
@@ -84,27 +84,27 @@ class NetworkSolver(Solver):
         architecture = self.architecture(data)
         layers = "-".join(map(str, architecture.sizes))
         check_budget(self.budget, architecture.max_links, of=f"possible links in a {layers} network")
-        self._loss.check(data)
+        self.row_loss.check(data)
 
     def given_code(self, data: Data, key: Array) -> Any:
-        return given_loss(self._loss, data)
+        return given_loss(self.row_loss, data)
 
     def row_losses(self, model: Network, data: Data) -> Array:
         scores = model(data.X).reshape(len(data.X), -1).T
-        targets = self._loss.targets(data.y)
-        losses = self._loss.metric(scores, targets, data.weight)
+        targets = self.row_loss.targets(data.y)
+        losses = self.row_loss.metric(scores, targets, data.weight)
         if not self.trim:
             return losses
         judged = (data.weight > 0) & is_central(model.scaling.apply(data.X), model.used_inputs)
         return xp.where(gross_residuals(scores, targets, judged), 0, losses)
 
     @property
-    def _loss(self) -> Loss:
+    def row_loss(self) -> Loss:
         return as_loss(self.loss, self.classes)
 
-    def _standardised(self, data: Data) -> tuple[Data, Unscaler]:
+    def standardised(self, data: Data) -> tuple[Data, Unscaler]:
         """Scaled rows with (rows, outputs) targets, and the way back. Rows of weight 0 become 0."""
-        loss, counted = self._loss, data.weight[:, None] > 0
+        loss, counted = self.row_loss, data.weight[:, None] > 0
         X, targets = jnp.where(counted, data.X, 0), jnp.where(counted.T, loss.targets(data.y), 0)
         inputs, outputs = self._input_scaling(X, data.weight), loss.scaling(targets, data.weight)
         X, targets = (
@@ -127,8 +127,8 @@ class NetworkSolver(Solver):
 
     def _recorded(self, mean_loss: Array, outputs: int) -> Array:
         """The history's loss, from the mean `value` of a row. For least squares it is the squared error."""
-        return mean_loss * (2 / outputs if self._loss.quadratic else 1)
+        return mean_loss * (2 / outputs if self.row_loss.quadratic else 1)
 
     def _first_status(self, data: Data, most: Any) -> Array:
-        status: Array = Status.first(budget_fits(self.budget, most), self._loss.accepts(data))
+        status: Array = Status.first(budget_fits(self.budget, most), self.row_loss.accepts(data))
         return status

@@ -61,6 +61,9 @@ def _step(point: Array, given: _Given) -> Array:
     objective, network, slots, penalty = given
     theta, log_ridge = jnp.split(point, [len(slots.active)])
     network, loss = slots.write(network, theta), objective.row_loss
+    if loss.adapts:
+        outputs = jax.vmap(lambda inputs: Pass.of(network, inputs).outputs)(objective.inputs)
+        loss = loss.on(jnp.hstack(outputs), jnp.hstack(objective.targets), objective.weight.ravel())
 
     # `objective.linearise` skips idle blocks in a loop, and so has no reverse mode.
     @jax.checkpoint

@@ -67,7 +67,7 @@ class Development(NetworkSolver):
     Args:
         budget: the feed-forward and span links to end with.
         hidden: the width of each hidden layer. By default there is one, as wide as the first links need.
-        loss: "squared", "logistic" or a `Loss`.
+        loss: "squared", "huber", "poisson", "gamma", "logistic" or a `Loss`.
         classes: the number of classes, for "logistic".
         span: whether links may skip layers.
         inhibition: whether hidden units inhibit their neighbours.
@@ -146,10 +146,10 @@ class Development(NetworkSolver):
 
     def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, DevelopmentState]:
         data = as_data(data)
-        rows, unscaler = self._standardised(data)
+        rows, unscaler = self.standardised(data)
         architecture, order = self._working(unscaler.architecture), counted_first(rows.weight, key)
         X, targets, weight = (part[order] for part in rows)
-        objective = TableObjective.of(X, targets, weight, self._loss, self._sizes(architecture)[-1])
+        objective = TableObjective.of(X, targets, weight, self.row_loss, self._sizes(architecture)[-1])
 
         links, varying = self.course.first_links(self._budget), jnp.abs(rows.X).max(0) > 0
         spans = jnp.minimum(
@@ -159,9 +159,7 @@ class Development(NetworkSolver):
             key, architecture, links - spans, rows.X.dtype, rewiring=self.rewiring, inputs=varying
         )
         if self.span:
-            relevance = jnp.abs(
-                rows.X.T @ (rows.weight[:, None] * self._loss.slopes(0 * rows.y.T, rows.y.T)[0].T)
-            )
+            relevance = jnp.abs(rows.X.T @ self.row_loss.terms(0 * rows.y.T, rows.y.T, rows.weight).slope.T)
             if self.traits:
                 relevance /= jnp.sqrt(self.traits.share)[:, None]
             scores = jnp.pad(
@@ -190,7 +188,7 @@ class Development(NetworkSolver):
             # Suspects sit out the first rounds, or the units would fit a gross error before it stood out.
             trimmed = objective.trimmed(before.network, suspected=done <= _UNJUDGED_ROUNDS)
             objective = select(done > 1, trimmed, objective)
-        architecture = before.network.architecture
+        objective, architecture = objective.adapted(before.network), before.network.architecture
         count, polishing = before.network.connections, done > course.shaping
         # Only a resumed run has too many links here. It loses them gently, and its clock waits.
         surplus = (state.round == course.resumed) & (count > self._budget)
@@ -250,7 +248,7 @@ class Development(NetworkSolver):
         penalty = Penalty.of(kinds_of(architecture, slots), len(KINDS), slots, bounds, _CAUTION)
         is_brief = objective.targets.size * len(slots.active) ** 2 <= _BRIEF_CONVERGENCE
         if is_brief and growth.ridge.dtype == np.float64 if self.converge is None else self.converge:
-            growth = converged(objective, growth, slots, penalty)
+            growth = converged(constant(objective).adapted(growth.network), growth, slots, penalty)
         return differentiable(objective, growth, slots, penalty)
 
     @property

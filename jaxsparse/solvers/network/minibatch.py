@@ -92,7 +92,7 @@ class MinibatchDilution(NetworkSolver):
 
     def init(self, data: Sequence[Any], key: Array) -> tuple[Problem, MinibatchState]:
         data = as_data(data)
-        rows, unscaler = self._standardised(data)
+        rows, unscaler = self.standardised(data)
         architecture, dtype = unscaler.architecture, rows.X.dtype
         problem = Problem(
             rows, jnp.cumsum(rows.weight) / rows.weight.sum(), jnp.abs(rows.X).max(0) > 0, unscaler
@@ -187,7 +187,7 @@ class MinibatchDilution(NetworkSolver):
         (blocks, bias), rows = parameters, problem.rows
         batch = draw_rows(problem.ends, key, self.batch)
         _, outputs = propagate(architecture, _joined(architecture, blocks), bias[:, None], rows.X[batch].T)
-        return self._loss.value(outputs, rows.y[batch].T).sum(0).mean()
+        return self.row_loss.value(outputs, rows.y[batch].T).sum(0).mean()
 
 
 def _extents(architecture: Architecture) -> list[tuple[slice, slice]]:

@@ -39,6 +39,7 @@ class TableObjective(Objective):
     blocks: Array
     row_loss: Loss = static()
     most_inputs: int = static()
+    fixed_loss: Loss | None = None
 
     @classmethod
     def of(cls, X: Array, targets: Array, weight: Array, loss: Loss, most_inputs: int) -> TableObjective:
@@ -68,10 +69,16 @@ class TableObjective(Objective):
         return self.rows * (1 if self.row_loss.n_classes else self.targets.shape[1])
 
     def noise(self, loss: Array, parameters: Array) -> Array:
-        return super().noise(self.observations if self.row_loss.known_dispersion else loss, parameters)
+        if self.row_loss.known_dispersion:
+            return super().noise(self.observations, parameters)
+        return super().noise(loss * self.row_loss.noise_ratio(self.targets, self.weight[:, None]), parameters)
+
+    @property
+    def _loss(self) -> Loss:
+        return self.fixed_loss or self.row_loss
 
     def _deviance(self, outputs: Array, targets: Array, weight: Array) -> Array:
-        return weight @ (2 * self.row_loss.value(outputs, targets)).sum(0)
+        return weight @ (2 * self._loss.value(outputs, targets)).sum(0)
 
     def _accumulate(self, add: Callable[[T, Array, Array, Array], T], total: T) -> T:
         def add_block(carry: tuple[Array, T]) -> tuple[Array, T]:
@@ -98,8 +105,8 @@ class TableObjective(Objective):
 
         return self._accumulate(add, jnp.zeros((), self.weight.dtype))
 
-    def trimmed(self, network: Network, suspected: Array) -> TableObjective:
-        """Without the rows whose residual, under this network, is a gross error, or `suspected` of it."""
+    def _predicted(self, network: Network) -> tuple[Array, Array, Array]:
+        """Its outputs and the targets, each (outputs, rows), and whether each row counts and is central."""
         columns, narrow = self._narrowed(network)
         used = narrow.used_inputs
 
@@ -114,8 +121,20 @@ class TableObjective(Objective):
         outputs, targets = (
             part.swapaxes(0, 1).reshape(part.shape[1], -1) for part in (outputs, self.targets)
         )
-        gross = gross_residuals(outputs, targets, judged.ravel(), suspected)
+        return outputs, targets, judged.ravel()
+
+    def trimmed(self, network: Network, suspected: Array) -> TableObjective:
+        """Without the rows whose residual, under this network, is a gross error, or `suspected` of it."""
+        gross = gross_residuals(*self._predicted(network), suspected)
         return dataclasses.replace(self, weight=self.weight * ~gross.reshape(self.weight.shape))
+
+    def adapted(self, network: Network) -> TableObjective:
+        """With the scale of this network's residuals, if the loss has one."""
+        if not self.row_loss.adapts:
+            return self
+        outputs, targets, _ = self._predicted(network)
+        fixed = self.row_loss.on(outputs, targets, self._counted_weight.ravel())
+        return dataclasses.replace(self, fixed_loss=fixed)
 
     def thinned(self) -> TableObjective:
         """One block, of rows at even steps of the summed weight: so a weight still counts as repeats."""
@@ -144,7 +163,7 @@ class TableObjective(Objective):
             forward, root = Pass.of(narrow, inputs[columns]), jnp.sqrt(weight)
 
             def add_output(k: Array | int, total: _Sums) -> _Sums:
-                direction, residual = self.row_loss.hessian_root(forward.outputs, targets, k)
+                direction, residual = self._loss.hessian_root(forward.outputs, targets, k)
                 jacobian = forward.jacobian(slots, root * direction)
                 products = [jacobian[start:stop] @ jacobian[:stop].T for start, stop in bands]
                 return (
@@ -169,7 +188,7 @@ class TableObjective(Objective):
 
         def add(total: Array, inputs: Array, targets: Array, weight: Array) -> Array:
             forward = Pass.of(network, inputs)
-            slope, _ = self.row_loss.slopes(forward.outputs, targets)
+            slope, _ = self._loss.slopes(forward.outputs, targets)
             source, drive = forward.activity[:-1], forward.back(slope)
             return total + jnp.stack([source @ (weight * drive).T, source**2 @ (weight * drive**2).T])
 
