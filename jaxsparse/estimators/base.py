@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier, is_regressor
-from sklearn.utils import estimator_html_repr
+from sklearn.utils import estimator_html_repr, get_tags
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from jaxsparse.core.budget import check_count
@@ -272,8 +272,10 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing == "median"
-        tags.target_tags.multi_output = isinstance(self, RegressorMixin)
         tags.target_tags.positive_only = self.loss in ("poisson", "gamma")
+        tags.target_tags.multi_output = (
+            isinstance(self, RegressorMixin) and not tags.target_tags.positive_only
+        )
         return tags
 
     def _table(
@@ -333,14 +335,11 @@ class SparseEstimator(BaseEstimator, abc.ABC):
     def _checked(self, X: Any, y: Any, weight: np.ndarray | None) -> tuple[Any, np.ndarray, Coding | None]:
         """`X` as numbers, or as the cells of a coding; and `y` as an array."""
         regression, is_frame = not is_classifier(self), isinstance(X, pd.DataFrame)
-        checks = {**_ARRAYS, "multi_output": regression, "y_numeric": regression, "ensure_min_samples": 2}
+        several = regression and not get_tags(self).target_tags.positive_only
+        checks = {**_ARRAYS, "multi_output": several, "y_numeric": regression, "ensure_min_samples": 2}
         self.columns_, coding = [str(name) for name in X.columns] if is_frame else None, None
         fills = self.missing == "median" and not (self._keeps_sparse(X) and np.isfinite(X.sum()))
-        if (
-            fills
-            or self._has_curves()
-            or (is_frame and any(kind.kind not in NUMERIC_KINDS for kind in X.dtypes))
-        ):
+        if fills or (is_frame and any(kind.kind not in NUMERIC_KINDS for kind in X.dtypes)):
             validate_data(self, X, y, skip_check_array=True)
             frame = X if is_frame else framed(X)
             coding = Coding.learn(frame, weight, fill=self.missing == "median")
@@ -348,6 +347,9 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         else:
             X, y = validate_data(self, X, y, **checks)
             X = canonical(X) if sparse.issparse(X) else X
+            if self._has_curves():
+                frame = framed(X, self.columns_)
+                X, coding = frame.to_numpy(float), Coding.learn(frame, fill=False)
         if sparse.issparse(y):
             raise ValueError("y is a sparse matrix; pass a dense array")
         return X, y, coding
@@ -381,6 +383,8 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         check_is_fitted(self)
         X = as_pandas(X)
         if self.coding_ is not None:
+            if self.missing == "error" and self.columns_ is None:
+                X = validate_data(self, X, reset=False, **_ARRAYS)
             frame = X if isinstance(X, pd.DataFrame) and self.columns_ else framed(X, self.coding_.columns)
             return self._model_scores(self.coding_.encode(frame, needed=self.used_columns_))
         self._check_column_order(X)

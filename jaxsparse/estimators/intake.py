@@ -103,4 +103,4 @@ def as_rates(y: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         raise ValueError(
             f"exposure must be above 0, but it holds {bad[0]:g}; drop such rows, or weigh them 0"
         )
-    return np.asarray((y.T / exposure).T)
+    return np.asarray(y / exposure)

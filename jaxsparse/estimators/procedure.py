@@ -18,6 +18,8 @@ from jaxsparse.run.progress import Progress, part_of
 from jaxsparse.run.scores import scores_of_each
 from jaxsparse.run.validation import Procedure, Trained
 
+_MOST_WINSORISINGS = 3
+
 
 class TableProcedure(Procedure):
     """Prepare the rows, screen the inputs, and follow the budget path."""
@@ -105,9 +107,10 @@ class TableProcedure(Procedure):
             return solver, columns, data, self.descend(solver, data, key, path, stop, progress)
 
         solver, columns, data, runs = search(prepared)
-        if (nearer := self._winsorised(runs, data)) is not None:
+        for _ in range(_MOST_WINSORISINGS):
+            if (nearer := self._winsorised(runs, data)) is None:
+                break
             solver, columns, data, runs = search(prepared._replace(data=prepared.data._replace(y=nearer)))
-            data = data._replace(y=prepared.data.y)
         # Only the scalings, and not the rows, are kept for as long as the result is.
         scalings, basis, inputs = (prepared.inputs, prepared.outputs), prepared.basis, self.table.X.shape[1]
 
@@ -119,7 +122,7 @@ class TableProcedure(Procedure):
             model = model.take(places).rescaled(*scalings)
             return self.finished(model if basis is None else basis.restored(model))
 
-        return solver, data, Trained(runs, {}, to_raw)
+        return solver, data._replace(y=prepared.data.y), Trained(runs, {}, to_raw)
 
     def _winsorised(self, runs: Run, data: Data) -> Any:
         loss: Any = self.table.loss

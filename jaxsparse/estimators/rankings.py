@@ -47,7 +47,7 @@ def linear_inputs(solver: Any, data: Data, traits: Traits, key: Array) -> np.nda
 def additive_columns(
     solver: Any, data: Data, traits: Traits, labels: np.ndarray, sizes: Sequence[int], key: Array
 ) -> dict[int, np.ndarray]:
-    """For each of the falling `sizes`, the columns that a sum of curves keeps. `labels` gives each input's."""
+    """For each of the falling `sizes`, the columns that a sum of curves keeps. Each input has a label."""
     rows = np.flatnonzero(data.weight)
     X, y, weight = (np.asarray(part)[rows[:: len(rows) // _MOST_CURVED_ROWS + 1]] for part in data)
     loss, levels = solver.row_loss, traits.levels

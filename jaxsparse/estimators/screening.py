@@ -115,7 +115,7 @@ def choose_inputs(
     key: Array,
     progress: Progress | None,
 ) -> np.ndarray:
-    """The first offer whose network is within one standard error of the best, on the held-out rows of `folds`."""
+    """The first offer whose network is within one standard error of the best, on the `folds`."""
     y, folds = np.asarray(data.y), (folds * np.asarray(data.weight)).astype(data.X.dtype)
     folds = folds[[bool(part.any(1).all() and np.ptp(y[part[0] > 0]) > 0) for part in folds]]
 

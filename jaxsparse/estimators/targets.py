@@ -122,7 +122,7 @@ class Regressor(RegressorMixin):
             return mean
         if not ((exposure := checked_exposure(exposure, len(mean), self._loss())) >= 0).all():
             raise ValueError("exposure must not be negative or missing")
-        return np.asarray((mean.T * exposure).T)
+        return np.asarray(mean * exposure)
 
 
 class Survival:

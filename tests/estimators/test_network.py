@@ -101,3 +101,23 @@ def test_weights_and_shuffled_repeats_give_the_very_same_network():
         js.SparseNetRegressor(8).fit(X[rows], y[rows]),
     )
     np.testing.assert_array_equal(weighted.predict(X), repeated.predict(X))
+
+
+def test_max_inputs_counts_a_text_column_once_and_finds_columns_that_matter_only_together():
+    random = np.random.default_rng(0)
+    frame = (
+        pd.DataFrame(random.normal(size=(1200, 14)))
+        .add_prefix("x")
+        .assign(ward=random.choice(list("abcd"), 1200))
+    )
+    y = frame["x2"] * frame["x9"] + frame["ward"].map({"a": 1, "b": -1, "c": 0, "d": 2}) + 0.3 * frame["x5"]
+    model = js.SparseNetRegressor(24, max_inputs=3).fit(frame[:800], y[:800])
+    assert (frame.columns[model.used_columns_].tolist(), model.n_connections_) == (["x2", "x9", "ward"], 24)
+    assert model.score(frame[800:], y[800:]) > 0.9
+
+
+def test_one_column_has_room_for_every_link_though_another_would_make_more_inputs():
+    x = np.linspace(-3, 3, 90)
+    frame = pd.DataFrame({"ward": np.resize(list("abcde"), 90), "x": x})
+    model = js.SparseNetRegressor(32, max_inputs=1).fit(frame, np.sin(x))
+    assert (model.used_columns_.tolist(), model.n_connections_) == ([False, True], 32)

@@ -11,6 +11,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxsparse as js
@@ -253,6 +254,27 @@ def test_a_new_text_follows_the_codings_own_rule(exported, change, taken):
     with pytest.warns(UserWarning, match="never saw"):
         assert_close(fitted.predict(frame.assign(colour="pink")), expected)
     assert_close(exported(fitted).predict(X, expected), expected)
+
+
+@pytest.mark.parametrize("numbers", [3, 8])
+@pytest.mark.parametrize("kind", ["poisson", "cox"])
+def test_curves_levels_for_gaps_and_links_are_pythons(exported, kind, numbers):
+    random = np.random.default_rng(0)
+    frame = (
+        pd.DataFrame(random.normal(40, 3, (200, numbers)).astype(np.float32)).add_prefix("x").astype(float)
+    )
+    frame["ward"], rate = np.resize(list("abc"), 200), np.exp(abs(frame["x0"] - 40) / 3 + (frame["x1"] > 43))
+    frame["x1"], settings = frame["x1"].mask(frame["x1"] > 43), {"curves": True, "missing": "median"}
+    if kind == "poisson":
+        fitted = js.SparseLinearRegressor(numbers + 1, loss=kind, **settings).fit(frame, random.poisson(rate))
+    else:
+        lives = pd.DataFrame({"time": random.exponential(1 / rate), "event": True})
+        fitted = js.SparseCox(numbers + 1, **settings).fit(frame, lives)
+    frame.loc[:1, "x0"], frame.loc[2, "x2"] = [-1e4, 1e4], np.nan
+    expected = fitted.predict(frame)
+    found = exported(fitted).predict(handmade.as_numbers(frame, fitted.coding_), expected)
+    # The tolerance is the sum's, before any exponential.
+    assert_close(*(np.log(part) if kind == "poisson" else part for part in (found, expected)))
 
 
 def test_a_two_class_model_gives_its_score(exported):

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -112,3 +113,47 @@ def test_odd_names_and_empty_models_are_drawn(runs, tmp_path):
     for figure in figures:
         plots.save(figure, tmp_path / "plot.svg")
         assert "$x^$" in (tmp_path / "plot.svg").read_text().replace("\\", "")
+
+
+def test_effects_are_the_change_in_the_score_from_the_median_or_the_commonest_level():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"$a^$": random.normal(size=201), "ward": np.resize(["b", "a", "b", "c"], 201)})
+    y = 3 * abs(frame["$a^$"]) + (frame["ward"] == "c") + 0.1 * random.normal(size=201)
+    model = js.SparseLinearRegressor(2, curves=True).fit(frame, y)
+    figure = plots.effects(model, refits=0)
+    number, text = figure.axes
+    x, effect = number.lines[1].get_data()
+    along = model.predict(pd.DataFrame({"$a^$": [*x, frame["$a^$"].median()], "ward": "a"}))
+    np.testing.assert_allclose(effect, along[:-1] - along[-1], atol=1e-9)
+    np.testing.assert_allclose(text.lines[2].get_ydata(), [0, 0, 1], atol=0.06)
+    assert texts(text.get_xticklabels()) == ["a", "b", "c"]
+    assert figure._repr_png_()
+    with pytest.raises(ValueError, match="does not use 'b'"):
+        plots.effects(model, "b", refits=0)
+
+
+@pytest.mark.parametrize("task", ["classes", "counts", "survival"])
+def test_a_true_model_is_calibrated_and_one_of_another_population_is_not(task):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 1))
+    model, draw = {
+        "classes": (js.SparseLinearClassifier(1), lambda scores: scores > random.logistic(size=3000)),
+        "counts": (
+            js.SparseLinearRegressor(1, loss="poisson"),
+            lambda scores: random.poisson(np.exp(scores)),
+        ),
+        "survival": (
+            js.SparseCox(1),
+            lambda scores: pd.DataFrame(
+                {"time": random.exponential(np.exp(-scores)), "event": random.random(3000) < 0.7}
+            ),
+        ),
+    }[task]
+    model.fit(X, draw(X[:, 0]))
+    held = []
+    for shift in (0, 1):
+        bars = np.array(
+            plots.calibration(model, X, draw(X[:, 0] + shift)).axes[0].collections[0].get_segments()
+        )
+        held.append(np.sum((bars[:, 0, 1] <= bars[:, 0, 0]) & (bars[:, 0, 0] <= bars[:, 1, 1])))
+    assert held[0] >= 7 > 2 >= held[1]

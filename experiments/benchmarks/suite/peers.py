@@ -43,7 +43,7 @@ def tuned(methods: Iterable[Method], frame: pd.DataFrame, y: np.ndarray) -> Pred
     return min(methods, key=validated)(frame, y)
 
 
-def _coder(frame: pd.DataFrame) -> tuple[Callable[[pd.DataFrame], np.ndarray], np.ndarray]:
+def coder(frame: pd.DataFrame) -> tuple[Callable[[pd.DataFrame], np.ndarray], np.ndarray]:
     """Fills, dummies against the commonest text, and standardisation; and each coded column's group."""
     numbers = frame.select_dtypes(["number", "bool"]).astype(float)
     counts = {name: frame[name].value_counts() for name in frame if name not in numbers}
@@ -63,7 +63,7 @@ def _coder(frame: pd.DataFrame) -> tuple[Callable[[pd.DataFrame], np.ndarray], n
 
 def splicing(frame: pd.DataFrame, y: np.ndarray, budget: int, ridge: float = 0.0) -> Predictor:
     """abess, with a text column as one group."""
-    code, groups = _coder(frame)
+    code, groups = coder(frame)
     size = [min(budget, groups.max() + 1)]
     model = abess_model(y, support_size=size, group=groups, alpha=[ridge]).fit(code(frame), y)
     if y.dtype == float:
@@ -86,7 +86,7 @@ def tuned_splicing(frame: pd.DataFrame, y: np.ndarray, budget: int) -> Predictor
 
 def l1(frame: pd.DataFrame, y: np.ndarray, budget: int) -> Predictor:
     """The strongest penalty that reaches `budget` columns, then a refit on them."""
-    code, groups = _coder(frame)
+    code, groups = coder(frame)
     X = code(frame)
 
     def logistic_path() -> Iterable[np.ndarray]:

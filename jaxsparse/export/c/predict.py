@@ -68,7 +68,7 @@ def _filled(code: Code, cell: str, has_fill: bool) -> str:
 def _value(code: Code, lowered: LoweredGraph, read: Input) -> str:
     cell, column = code.taken(f"x[{read.column}]"), lowered.graph.columns[read.column]
     if read.is_gap:
-        return f"isnan({cell}) ? 1 : 0"
+        return f"({code.real})(isnan({cell}) != 0)"
     if column.texts is None:
         return _filled(code, cell + code.plus(-lowered.centres[read.column]), column.fill is not None)
     missing = np.nan if column.fill is None else column.fill == read.text
