@@ -54,16 +54,16 @@ def fit(
     def train(estimator: Any, rows: Any = slice(None)) -> Any:
         with progress_bar(next(labels)) as progress:
             more = {name: part if part is None else part[rows] for name, part in problem.by_row.items()}
-            more |= {"progress": progress, "file_columns": problem.columns}
+            more |= {"progress": progress, "file_columns": problem.table.names}
             return estimator.fit(problem.inputs[rows], problem.y[rows], pad_to=len(problem.y), **more)
 
     fitted = train(problem.estimator(budgets))
-    filled = summary.note_filled(fitted, problem.inputs)
+    filled = summary.note_filled(fitted, problem.inputs, problem.table)
     errors = summary.note_gross_errors(fitted, problem.inputs, problem.y)
     if not isinstance(budgets, int):
         note(f"Validation chose budget {fitted.budget_}: the smallest within one standard error of the best.")
     scores = holdout.held_out_scores(fitted, problem, held, train)
-    fitted.target_name_ = problem.target.name
+    fitted.target_name_, fitted.file_reading_ = problem.target.name, read.remembered(problem.table)
     if refits is not None or not as_json:
         fitted._review.refit_if_brief(refits)
     if out is not None:

@@ -107,6 +107,7 @@ def identify(
             f"{', '.join(map(repr, fitted.feedback_))}."
         )
     if out is not None:
+        fitted.file_reading_ = read.remembered(tables[0])
         js.save(fitted, out)
         note(f"Saved the model as {out}.")
     judged, first = (fitted, 0) if tested else _without_the_end(fitted, train, names)

@@ -44,6 +44,17 @@ _READING: dict[str, tuple[Any, Any]] = {
     "header": (bool, Option("--header/--no-header", help="Whether the first row holds the names.")),
     "skip": (int, Option(min=0, metavar="N", help="Lines to pass over at the top.")),
     "sheet": (str, Option(metavar="NAME", help="The workbook's sheet.")),
+    "na": (
+        str,
+        Option(
+            metavar="WORDS",
+            help="What means a missing cell, as in -999,n/a, in the place of the usual words.",
+        ),
+    ),
+    "totals": (
+        bool,
+        Option("--totals/--no-totals", help="Whether a first or last row in doubt holds totals."),
+    ),
     "max_cells": (int, Option(min=1, metavar="N", help="Raise the limit on a table's cells.")),
     "max_bytes": (int, Option(min=1, metavar="N", help="Raise the limit on a file's unpacked size.")),
 }
@@ -58,10 +69,20 @@ class Reader:
         if (delimiter := options.get("delimiter")) is not None:
             self.options["delimiter"] = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter, delimiter)
 
-    def __call__(self, path: str | Path, expected: Iterable[str] = ()) -> Table:
+        if (words := options.get("na")) is not None:
+            self.options["na"] = [word.strip() for word in words.split(",") if word.strip()]
+
+    def remembered(self, table: Table) -> dict[str, Any] | None:
+        """What a model keeps of how its training file was written."""
+        facts = {"usual": table.decimal, "na": self.options.get("na")}
+        return {name: value for name, value in facts.items() if value is not None} or None
+
+    def __call__(self, path: str | Path, expected: Iterable[str] = (), fitted: Any = None) -> Table:
         from jaxsparse.io.tables import Reading, read_table
 
-        return read_table(path, Reading(**self.options), expected)
+        return read_table(
+            path, Reading(**(getattr(fitted, "file_reading_", None) or {}) | self.options), expected
+        )
 
 
 def spread(name: str, make: Callable[..., Any], fields: Iterable[inspect.Parameter]) -> Decorator:

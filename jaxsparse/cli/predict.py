@@ -46,7 +46,7 @@ def predict(
         raise ValueError(f"--survival needs a model fitted with --loss cox, and {model} is not one")
     if exposure is not None and getattr(fitted, "loss", None) != "poisson":
         raise ValueError(f"--exposure needs a model fitted with --loss poisson, and {model} is not one")
-    table = read(data, getattr(fitted, "columns_", None) or ())
+    table = read(data, getattr(fitted, "columns_", None) or (), fitted)
     from jaxsparse.cli.problem import find_columns
 
     copied = {name: table.cells(name).to_numpy() for name in find_columns(table, copy)}
@@ -105,7 +105,7 @@ def _inputs(fitted: Any, table: Table) -> Any:
         return table.numbers(table.names, gaps=getattr(fitted, "missing", None) == "median")
     levels = coding.levels if coding else [None] * len(columns)
     frame = model_frame(table, columns, fitted.used_columns_, levels, gaps=fitted.missing == "median")
-    note_filled(fitted, frame)
+    note_filled(fitted, frame, table)
     if coding:
         return frame
     frame = frame.reindex(columns=columns, fill_value=0.0)

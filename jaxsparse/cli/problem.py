@@ -9,17 +9,16 @@ import pandas as pd
 from jaxsparse.cli.options import Reader
 from jaxsparse.cli.terminal import note
 from jaxsparse.cli.training import Example, Loss, Training
-from jaxsparse.io.tables import Reading, Table
+from jaxsparse.io.tables import Reading, Table, read_table
 from jaxsparse.io.tables.dates import is_in_order, read_times
 from jaxsparse.io.tables.dependence import read_groups, repeating_identifier, rising_date
 from jaxsparse.io.tables.inputs import input_frame
 from jaxsparse.io.tables.names import counted, listed
-from jaxsparse.io.tables.reader import parse_table
 from jaxsparse.io.tables.target import Target, read_amounts, read_events, read_target
 
 
 class Problem(NamedTuple):
-    """`inputs` holds the rows that have a target; `columns` names all the columns of the file.
+    """`inputs` holds the rows that have a target.
 
     `group` and `time` name the columns that shape the folds, and `groups` and `times` hold their values.
     `linear` holds the settings of a linear model that name columns.
@@ -30,7 +29,7 @@ class Problem(NamedTuple):
     target: Target
     exposure: pd.Series | None
     event: pd.Series | None
-    columns: list[str]
+    table: Table
     linear: dict[str, Any]
     group: str | None
     time: str | None
@@ -77,7 +76,7 @@ def load_problem(read: Reader, given: Training) -> Problem:
             raise ValueError(f"{listed(clash)} cannot be both {both}")
     classes = (name in texts or None) if given.wants_classes is None else given.wants_classes
     wanted = {*chosen, *kept}
-    found, exposure, event = _outcome(table, name, classes, partner, given.loss)
+    found, exposure, event = _outcome(table, name, classes, partner, given.loss, name in texts)
     group, time = _dependence(table, name, {*wanted, *texts}, given.group, given.time, given.shuffle)
     offered = (wanted if chosen else set(table.names) - ({group, partner} - wanted)) - {name, *dropped}
     frame = input_frame(table, [one for one in table.names if one in offered], text=texts, wanted=wanted)
@@ -88,7 +87,7 @@ def load_problem(read: Reader, given: Training) -> Problem:
         found,
         exposure,
         event,
-        list(table.names),
+        table,
         {"keep": kept or None, "monotone": signs or None},
         group,
         time,
@@ -115,13 +114,13 @@ def _table_and_target(read: Reader, given: Training) -> tuple[Table, str]:
 
 
 def _outcome(
-    table: Table, name: str, classes: bool | None, partner: str | None, loss: Loss
+    table: Table, name: str, classes: bool | None, partner: str | None, loss: Loss, is_text: bool
 ) -> tuple[Target, Any, Any]:
     """The target, and its exposure or its event, which `partner` names."""
     if loss in (Loss.POISSON, Loss.GAMMA, Loss.COX):
         read_amounts(table, name, f"--loss {loss.value}", zero=loss != Loss.GAMMA)
     if partner is None:
-        return read_target(table, name, classes), None, None
+        return read_target(table, name, classes, as_written=is_text), None, None
     values = read_events(table, partner) if loss == Loss.COX else read_amounts(table, partner, "an exposure")
     found = read_target(table, name, classes, ~np.isnan(values))
     series = pd.Series(values[found.present], name=partner)
@@ -176,7 +175,9 @@ def _example_table(example: Example) -> Table:
     bunch = getattr(datasets, f"load_{example.name.lower()}")(as_frame=True, **options)
     labels = bunch.target_names[bunch.target] if "target_names" in bunch else bunch.target
     text = bunch.data.assign(target=labels).to_csv(index=False)
-    return parse_table(text.encode(), example.value, Reading(encoding="utf-8", delimiter=",", header=True))
+    return read_table(
+        text.encode(), Reading(encoding="utf-8", delimiter=",", header=True), source=example.value
+    )
 
 
 def _note_task(problem: Problem, guessed: bool) -> None:

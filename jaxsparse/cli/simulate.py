@@ -50,7 +50,7 @@ def simulate(
     inputs = list(getattr(fitted, "input_names_", channel_names("u", len(narx.lags.inputs))))
     outputs = list(getattr(fitted, "output_names_", channel_names("y", len(narx.lags.outputs))))
     table = _named(
-        read(data, inputs + outputs + [time] * (time is not None)),
+        read(data, inputs + outputs + [time] * (time is not None), fitted),
         inputs,
         outputs,
         getattr(fitted, "file_columns_", None) or [],

@@ -8,7 +8,9 @@ import pandas as pd
 from jaxsparse.cli.terminal import note, say
 from jaxsparse.cli.terms import print_terms
 from jaxsparse.estimators.summary import column_names
-from jaxsparse.io.tables.names import counted
+from jaxsparse.io.tables import Table
+from jaxsparse.io.tables.inputs import is_text
+from jaxsparse.io.tables.names import counted, listed
 from jaxsparse.models.linear import Linear
 
 _MOST_CELLS_SHOWN = 8
@@ -57,7 +59,7 @@ def print_model(estimator: Any) -> None:
         say(f"The chance of a wrong label, which bounds the probabilities: {noise:.3g}.")
 
 
-def note_filled(estimator: Any, frame: pd.DataFrame) -> dict[str, dict[str, Any]]:
+def note_filled(estimator: Any, frame: pd.DataFrame, table: Table) -> dict[str, dict[str, Any]]:
     """Say which missing cells took which training value, and give the same by column."""
     coding, gaps = estimator.coding_, frame.isna().sum()
     fills = dict(zip(coding.columns, coding.fills, strict=True)) if coding else {}
@@ -67,14 +69,25 @@ def note_filled(estimator: Any, frame: pd.DataFrame) -> dict[str, dict[str, Any]
         if fills.get(name) is not None
     }
     if filled:
-        each = [f"{fill['cells']} in {name!r} with {_short(fill['value'])}" for name, fill in filled.items()]
-        more = len(each) - _MOST_CELLS_SHOWN
+        each = [
+            f"{fill['cells']} in {name!r}{_gap_words(table, name)} with {_short(fill['value'])}"
+            for name, fill in list(filled.items())[:_MOST_CELLS_SHOWN]
+        ]
+        more = len(filled) - len(each)
         cells = counted(sum(fill["cells"] for fill in filled.values()), "missing cell")
         note(
             f"Filled {cells} with the training median (for text, the most common): "
-            f"{', '.join(each[:_MOST_CELLS_SHOWN])}{f', and the rest in {more} more' if more > 0 else ''}."
+            f"{', '.join(each)}{f', and the rest in {more} more' if more > 0 else ''}."
         )
     return filled
+
+
+def _gap_words(table: Table, name: str) -> str:
+    """How a text column's missing cells are written, since NA may be a region."""
+    if (own := table.match(name)) is None or not is_text(table, own):
+        return ""
+    words = sorted(set(table.cells(own).unique().to_pylist()) & set(table.missing) - {""})
+    return f" (written {listed(words)}; if that is a category, see --text and --na)" if words else ""
 
 
 def gross_errors(estimator: Any) -> list[tuple[int, int | None]]:

@@ -50,7 +50,7 @@ def sweep(
 
     estimator = problem.estimator(budgets, folds)
     runs = estimator.sweep(problem.inputs, problem.y, seeds=seeds, checkpoint=checkpoint, **problem.by_row)
-    note_filled(estimator, problem.inputs)
+    note_filled(estimator, problem.inputs, problem.table)
     note_gross_errors(estimator, problem.inputs, problem.y)
     _, chosen = best_and_chosen(runs.summary())
     metric, scores = _scores(runs.table(), given.loss)

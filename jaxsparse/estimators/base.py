@@ -289,7 +289,15 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         pad_to: int = 0,
     ) -> Table:
         """The checked rows. The estimator forgets its model, and learns the columns, coding and classes."""
-        for name in ("model_", "budget_", "cv_results_", "file_columns_", "label_noise_", "_review"):
+        for name in (
+            "model_",
+            "budget_",
+            "cv_results_",
+            "file_columns_",
+            "file_reading_",
+            "label_noise_",
+            "_review",
+        ):
             self.__dict__.pop(name, None)
         if self.missing not in ("error", "median"):
             raise ValueError(f"missing must be 'error' or 'median', not {self.missing!r}")

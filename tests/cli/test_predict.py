@@ -86,3 +86,51 @@ def test_a_record_with_every_cell_missing_keeps_its_place_and_a_spacer_does_not(
     gaps = predicted(classifier, "ward,[bold]dose\n,\neast,\n,\n\n,1\n", "--copy", "ward")
     assert gaps["ward"].fillna("").tolist() == ["", "east", "", ""]
     assert len(predicted(classifier, "ward,[bold]dose\neast,1\n,\nwest,1\n,\n")) == 2
+
+
+def test_a_model_remembers_how_its_file_wrote_numbers_and_gaps(cli, refusal, tmp_path):
+    area = np.arange(905, 2900, 50)
+    rows = [f"{size:,}".replace(",", ".") + f";{size / 40:.4f}".replace(".", ",") for size in area]
+    (tmp_path / "train").write_text("\n".join(["area;y", *rows, "-999;48,0"]))
+    cli(
+        "fit",
+        tmp_path / "train",
+        "--target",
+        "y",
+        "--budget",
+        1,
+        "--na",
+        "-999",
+        "--refits",
+        0,
+        "--out",
+        tmp_path / "m",
+    )
+    printed = cli("predict", tmp_path / "m", "-", stdin="area\n2.500\n-999\n").stdout.split()[1:]
+    np.testing.assert_allclose(np.array(printed, float), [62.5, np.median(area) / 40], atol=0.1)
+    (tmp_path / "new").write_text("area,other\n2.500,1\n")
+    assert "--decimal" in refusal("predict", tmp_path / "m", tmp_path / "new")
+
+
+@pytest.mark.parametrize("option", [["--text", "region"], ["--na", "?"], []], ids=str)
+def test_na_is_a_region_if_the_user_says_so_and_else_a_note_names_it(cli, tmp_path, option):
+    frame = pd.DataFrame({"region": ["EU", "EU", "AS", "NA"] * 10, "y": np.tile([1.5, 1.5, 2.5, 9.5], 10)})
+    frame.to_csv(table := tmp_path / "table", index=False)
+    told = cli(
+        "fit",
+        table,
+        "--target",
+        "y",
+        "--budget",
+        1,
+        "--task",
+        "regression",
+        "--refits",
+        0,
+        "--out",
+        tmp_path / "m",
+        *option,
+    ).stderr
+    assert ("(written 'NA';" in told) == (not option)
+    predicted = float(cli("predict", tmp_path / "m", table).stdout.split()[4])
+    assert (predicted == pytest.approx(9.5, abs=0.1)) == bool(option)

@@ -69,6 +69,7 @@ def store_estimator(estimator: Any, tensors: Tensors) -> dict[str, Any]:
     table = {
         "target": held.get("target_name_"),
         "columns": held.get("file_columns_"),
+        "reading": held.get("file_reading_"),
         "arx": arx and _arx_rows(arx),
         "long_arx": long and {"lags": [long.lags.outputs, long.lags.inputs], "rows": _arx_rows(long)},
     }
@@ -92,7 +93,8 @@ def restore_estimator(record: dict[str, Any], tensors: Tensors, kind: str, model
     vars(estimator).update({_ATTRIBUTES[key]: value for key, value in fitted.items()}, model_=model)
     require(type(fitted["budget"]) is int, "its budget is not a whole number")
     table = unpack(record.get("table", {"dict": []}), tensors)
-    estimator.file_columns_ = table.get("columns")
+    estimator.file_columns_, estimator.file_reading_ = table.get("columns"), table.get("reading")
+    require(set(estimator.file_reading_ or ()) <= {"usual", "na"}, "it holds an unknown way to read a file")
     if isinstance(model, NARX):
         estimator.arx_ = _arx(table["arx"], model.lags, model) if "arx" in table else None
         if long := table.get("long_arx"):

@@ -1,4 +1,4 @@
-"""The one table reader: bytes (`source`), rows (`formats`), header and data (`layout`), cells (`numbers`).
+"""The one table reader: bytes (`source`), header (`layout`), typed columns (`bulk`), text cells (`numbers`).
 
 Whatever it skips, mends or assumes goes to the `jaxsparse` logger at the INFO level.
 """

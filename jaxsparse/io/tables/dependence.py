@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from jaxsparse.io.tables.dates import is_in_order, read_times
 from jaxsparse.io.tables.inputs import (
     DATE_NAME,
+    EARLIEST,
     IDENTIFIER_NAME,
     MOST_CATEGORIES,
     holds_dates,
@@ -26,18 +27,15 @@ _SUBJECT_NAME = re.compile(
     r"([\W_]?(id|no|nr|number|code)\.?)?"
 )
 _TIME_NAME = re.compile(r"(?i)(.*[\W_])?(year|time|timestamp|datetime)")
-# Years, spreadsheet days, 20240131 and Unix times all lie above this, and few durations do.
-_EARLIEST = 1800
 _FEWEST_SUBJECTS, _FEWEST_IDENTIFIERS, _FEWEST_TIMES = 5, 21, 12
 _MOST_DISTINCT, _LARGEST_GROUP = 0.9, 1 / 3
 
 
 def read_groups(table: Table, name: str) -> NDArray[np.int_]:
     """A number for each row's group. A row whose cell is empty is a group of its own."""
-    place = table.places[name]
-    values = table.values[:, place]
+    values = table.floats(name)
     # Long identifiers differ in digits that a float drops.
-    as_text = table.has_words[place] or (np.abs(values) >= 2**53).any()
+    as_text = table.words(name).any() or (np.abs(values) >= 2**53).any()
     codes: NDArray[np.int_] = pd.factorize(tidy_texts(table, name) if as_text else values)[0]
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
@@ -73,8 +71,7 @@ def _fewest_identifiers(table: Table, name: str) -> int | None:
     """How many values make this column an identifier; None if no number would."""
     is_subject, is_named = _SUBJECT_NAME.fullmatch(name), IDENTIFIER_NAME.fullmatch(name)
     if not is_text(table, name):
-        values = table.values[:, table.places[name]]
-        if not (is_subject or is_named) or (values[np.isfinite(values)] % 1).any():
+        if not (is_subject or is_named) or (table.floats(name) % 1 > 0).any():
             return None
         return _FEWEST_SUBJECTS if is_subject else _FEWEST_IDENTIFIERS
     texts = table.texts(name).cat.categories
@@ -86,8 +83,7 @@ def _fewest_identifiers(table: Table, name: str) -> int | None:
 
 
 def _may_be_dates(table: Table, name: str) -> bool:
-    if DATE_NAME.fullmatch(name):
-        return True
+    is_named = bool(DATE_NAME.fullmatch(name))
     if is_text(table, name):
-        return holds_dates(table.texts(name).cat.categories)
-    return bool(_TIME_NAME.fullmatch(name)) and not (table.values[:, table.places[name]] < _EARLIEST).any()
+        return is_named or holds_dates(table.texts(name).cat.categories)
+    return (is_named or bool(_TIME_NAME.fullmatch(name))) and not (table.floats(name) < EARLIEST).any()

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from jaxsparse.core.texts import fold
-from jaxsparse.io.tables.numbers import Kind, parse
+from jaxsparse.io.tables.numbers import WORD, parse
 
 COMMENT = re.compile(r"[#%]+(\s+|$)|```|sep=")
 _COLUMNS_SEEN = 100
@@ -42,7 +42,7 @@ class Head:
         seen = min(self.width, _COLUMNS_SEEN)
         cells = [cell for row in rows for cell in (row[:seen] + [""] * seen)[:seen]]
         self.values, kinds = (part.reshape(len(rows), seen) for part in parse(pa.array(cells, pa.string())))
-        self.number, word = kinds >= Kind.WHOLE, kinds == Kind.WORD
+        self.number, word = ~np.isnan(self.values), kinds == WORD
         self.numeric = self.number[typical].sum(0) > word[typical].sum(0)
         # For each row, the numbers and the words that it has in the numeric columns.
         self.numbers, self.words = self.number[:, self.numeric].sum(1), word[:, self.numeric].sum(1)
@@ -114,7 +114,8 @@ class Head:
     def _may_be_header(self, index: int, data: int) -> bool:
         if not self._is_full(index) or (self.spaced and not self._fits(index)):
             return False
-        if self._is_expected(index):
+        # A record may hold a column's name as a category.
+        if self._is_expected(index) and (index < data or not any(map(self._is_expected, range(data)))):
             return True
         if index < data:
             return bool(self.words[index]) and not self._may_be_data(index)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxsparse.core.texts import FEW_KINDS, are_identifiers, respellings
 from jaxsparse.io.tables.names import counted, listed, positional
-from jaxsparse.io.tables.numbers import Kind
+from jaxsparse.io.tables.reading import MISSING
 from jaxsparse.io.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,8 @@ _DATE = re.compile(
     rf"(?i)([a-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d{{4}}-[01]\d"
     rf"|(\d\d?[- ])?{_MONTH}[- ](\d\d?,? )?\d{{2,4}}|\d\d?:\d\d(:[\d.,]+)?)([ T].*)?"
 )
+# Years, spreadsheet days, 20240131 and Unix times all lie above this, and few durations do.
+EARLIEST = 1800
 _DATES, _IDENTIFIERS = "dates or times", "identifiers"
 
 
@@ -45,15 +47,13 @@ def input_frame(
         text: columns that hold categories, whatever they look like.
         wanted: columns that are not to be left out as identifiers or dates.
     """
-    is_empty = (table.kinds == Kind.GAP).all(0)
     texts, numeric = {}, []
     left_out = defaultdict(list)
     for name in names:
-        place = table.places[name]
-        cells = tidy_texts(table, name) if name in text or is_text(table, name) else None
+        cells = tidy_texts(table, name, name in text) if name in text or is_text(table, name) else None
         if name in text or name in wanted:
             reason = None
-        elif is_empty[place]:
+        elif table.gaps_at(table.places[name]).all():
             reason = "empty"
         else:
             reason = _fault_of_numbers(table, name) if cells is None else _fault_of_texts(cells)
@@ -78,11 +78,9 @@ def input_frame(
 
 def is_text(table: Table, name: str) -> bool:
     """Whether a column holds categories, as against numbers with perhaps some stray words."""
-    if not table.has_words[table.places[name]]:
+    if table.is_typed(table.places[name]) or not (word := table.words(name)).any():
         return False
-    kinds, values = (cells[:, table.places[name]] for cells in (table.kinds, table.values))
-    word, number = kinds == Kind.WORD, kinds >= Kind.WHOLE
-    if not number.any():
+    if not (number := ~np.isnan(values := table.floats(name))).any():
         return True
     if word.sum() <= number.sum() and word.sum() < max(3, 0.05 * number.sum()):
         return False
@@ -90,9 +88,12 @@ def is_text(table: Table, name: str) -> bool:
     return len(np.unique(values[number])) <= FEW_KINDS or table.texts(name)[word].nunique() > FEW_KINDS
 
 
-def tidy_texts(table: Table, name: str) -> pd.Series:
-    """A column as categories, where "yes", "Yes" and "YES." are one, under its most common spelling."""
-    cells = table.texts(name)
+def tidy_texts(table: Table, name: str, as_written: bool = False) -> pd.Series:
+    """A column as categories, where "yes", "Yes" and "YES." are one, under its most common spelling.
+
+    Taken `as_written`, a word such as NA is a category, unless the user has said that it means a gap.
+    """
+    cells = table.texts(name, MISSING if as_written and table.missing is MISSING else ())
     merged = respellings(cells.value_counts().to_dict())
     if not merged:
         return cells
@@ -118,25 +119,30 @@ def _fault_of_texts(cells: pd.Series) -> str | None:
 
 
 def _fault_of_numbers(table: Table, name: str) -> str | None:
+    """A name only confirms what the values suggest."""
     place = table.places[name]
-    unnamed = name == positional(place)
-    if DATE_NAME.fullmatch(name):
+    unnamed, is_named = name == positional(place), IDENTIFIER_NAME.fullmatch(name)
+    if DATE_NAME.fullmatch(name) and not (table.floats(name) < EARLIEST).any():
         return _DATES
-    if not (unnamed or place == 0 or IDENTIFIER_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)):
+    if not (unnamed or place == 0 or is_named or _COUNTER_NAME.fullmatch(name)):
         return None
-    values = table.values[:, place]
-    values = values[np.isfinite(values)]
+    values = (values := table.floats(name))[np.isfinite(values)]
     if len(values) < 4 or (values % 1).any():
         return None
-    distinct = len(np.unique(values))
-    if IDENTIFIER_NAME.fullmatch(name):
-        return _IDENTIFIERS if distinct > min(2 * FEW_KINDS, len(values) / 2) else None
-    counts_rows = (np.diff(values) == 1).all()
+    distinct, steps = len(np.unique(values)), np.diff(values)
+    is_long, counts_rows = values.min() >= 10_000, (steps == 1).all()
+    # Serial numbers are long, or stand in order, or leave few gaps from their start on.
+    is_dense = np.ptp(values) < 2 * distinct and (values.min() <= 1 or distinct == len(values))
+    is_serial = is_long or (steps >= 0).all() or (steps <= 0).all() or is_dense
+    if is_named:
+        is_run = distinct == 1 + np.count_nonzero(steps)
+        return (
+            _IDENTIFIERS if distinct > min(2 * FEW_KINDS, len(values) / 2) and (is_serial or is_run) else None
+        )
     if _COUNTER_NAME.fullmatch(name) or (unnamed and place == 0 and table.has_header):
-        return _IDENTIFIERS if distinct == len(values) else None
+        return _IDENTIFIERS if distinct == len(values) and is_serial else None
     # With no name to go by, only long serial numbers, or a count of the rows beside other inputs, are sure.
-    is_serial = distinct > 0.9 * len(values) and values.min() >= 10_000
-    if unnamed and (is_serial or (counts_rows and len(table.names) > 2)):
+    if unnamed and ((is_long and distinct > 0.9 * len(values)) or (counts_rows and len(table.names) > 2)):
         return _IDENTIFIERS
     if counts_rows:
         log.info(f"Column {name!r} counts the rows; if it is no input, --drop it.")

@@ -46,5 +46,5 @@ def model_frame(
         raise ValueError(f"{table.source} lacks columns that the model needs: {listed(absent)}")
     numeric = [name for name, texts in texts_of.items() if texts is None]
     numbers = table.numbers([matched[name] for name in numeric], gaps=gaps)
-    texts = {name: table.texts(matched[name]) for name, texts in texts_of.items() if texts}
+    texts = {name: table.texts(matched[name], texts) for name, texts in texts_of.items() if texts}
     return pd.concat([pd.DataFrame(numbers, table.rows, numeric), pd.DataFrame(texts, table.rows)], axis=1)

@@ -1,7 +1,6 @@
 """What a cell's text means as a number."""
 
-import enum
-import logging
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,24 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-log = logging.getLogger(__name__)
+from jaxsparse.io.tables.reading import GAPS, Reading
 
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
-# Among numbers these are gaps too. Among words they may be meant: "+" and "-", "None" and "Mild".
-_GAPS = (*MISSING, "-", "--", "–", "—", ".", "None", "na")
-_LONGEST_GAP = max(len(gap.encode()) for gap in _GAPS)
-
-
-class Kind(enum.IntEnum):
-    """How a cell is written. Those from `WHOLE` on are numbers."""
-
-    GAP = 0
-    WORD = 1
-    WHOLE = 2
-    POINT = 3  # 1.5 and 1,234,567 show that the decimal mark is a point
-    COMMA = 4  # 1,5 and 1.234.567 show that it is a comma
-    UNCLEAR_POINT = 5  # 1.234
-    UNCLEAR_COMMA = 6  # 1,234
+# How a cell is written, as bits. A plain whole number and a gap have none.
+WORD = 1
+POINT, COMMA = 2, 4
+"""The decimal mark that it shows, as 1.5 and 1,234,567 show a point."""
+SURE = 8
+"""It can be no list or section number, as 1,2 and 1.2 can: it has thousands, a sign or a leading zero."""
+GROUPED = 16
+UNCLEAR = {".": 32, ",": 64}
+"""1.234 and 1,234."""
 
 
 def _grammar(mark: str, thousands: str) -> str:
@@ -36,6 +28,8 @@ def _grammar(mark: str, thousands: str) -> str:
 
 _WITH_POINT, _WITH_COMMA = _grammar(r"\.", ","), _grammar(",", r"\.")
 _UNCLEAR = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_SURE, _GROUPED = r"(?i)^[+-]|^0?[.,]|[.,]0|e", r"[.,].*[.,]"
+_NUMBER_LIKE = r"^[^\pL:/]*\d[^\pL:/]*([eEdD][+-]?\d+\)?)?$"
 _SPACES = "[ \u00a0\u202f'’]"
 # How spreadsheets and instruments dress a number, and the plain way to write each.
 _DRESSINGS = (
@@ -50,94 +44,75 @@ _DRESSINGS = (
 )
 
 
-def parse(cells: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
-    """The value (NaN if none) and `Kind` of each trimmed cell. An unclear mark is taken as a decimal mark.
+def parse(cells: pa.Array, gaps: Sequence[str] = GAPS) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    """The value (NaN if none) and the bits of each trimmed cell. An unclear mark is taken as a decimal mark.
 
     >>> parse(pa.array(["1,5", "1,234.5", "(2)", "12%", "?"]))[0].tolist()
     [1.5, 1234.5, -2.0, 0.12, nan]
     """
-    gap = np.zeros(len(cells), bool)
-    brief = np.flatnonzero(pc.binary_length(cells).to_numpy() <= _LONGEST_GAP)
-    gap[brief] = _flags(pc.is_in(cells.take(brief), pa.array(_GAPS)))
-    cells = pc.if_else(gap, "nan", cells) if gap.any() else cells
-    bare = _parse_bare(cells)
-    cells, values, comma, word = bare or _parse_dressed(cells)
-    kinds = np.where(np.isnan(values), np.uint8(Kind.GAP), np.uint8(Kind.WHOLE))
-    marked = _flags(pc.match_substring(cells, ".")) if bare else _matches(cells, "[.,]")
-    np.copyto(kinds, np.uint8(Kind.POINT), where=marked)
-    kinds[comma] = Kind.COMMA
-    short = np.flatnonzero(marked & (np.abs(values) >= 1) & (pc.binary_length(cells).to_numpy() <= 8))
-    unclear = short[_matches(cells.take(short), _UNCLEAR)]
-    kinds[unclear] = np.where(comma[unclear], Kind.UNCLEAR_COMMA, Kind.UNCLEAR_POINT)
-    kinds[word] = Kind.WORD
-    return values, kinds
-
-
-def _parse_bare(cells: pa.Array) -> tuple[pa.Array, Any, Any, Any] | None:
-    """`_parse_dressed` for cells that are all bare numbers, as most are; else None."""
-    try:
-        pc.cast(cells[:1000], pa.float64())  # A cast is slow to fail, so a few cells go first.
-        values = pc.cast(cells, pa.float64()).to_numpy()
-    except pa.ArrowInvalid:
-        return None
-    return cells, values, np.zeros(len(cells), bool), np.zeros(len(cells), bool)
-
-
-def _parse_dressed(cells: pa.Array) -> tuple[pa.Array, Any, Any, Any]:
-    """The cells undressed, their values, which have a decimal comma, and which are no numbers."""
-    point = _matches(cells, _WITH_POINT)
-    dressed = ~point & ~_matches(cells, _WITH_COMMA)
-    coded = pc.dictionary_encode(cells.filter(dressed))
-    plain = coded.dictionary
-    for pattern, replacement in _DRESSINGS:
-        plain = pc.replace_substring_regex(plain, pattern, replacement)
-    cells = pc.replace_with_mask(cells, pa.array(dressed), plain.take(coded.indices))
-    point[dressed] = _matches(plain, _WITH_POINT)[coded.indices.to_numpy()]
-    word = dressed & ~point
-    word[dressed] &= ~_matches(plain, _WITH_COMMA)[coded.indices.to_numpy()]
-    comma = ~point & ~word
-    with_comma = np.flatnonzero(point & _flags(pc.match_substring(cells, ",")))
-    comma[with_comma] = _matches(cells.take(with_comma), _UNCLEAR)
-    point &= ~comma
-    values = np.full(len(cells), np.nan)
+    coded = pc.dictionary_encode(cells)
+    texts = coded.dictionary
+    gap, point = flags(pc.is_in(texts, pa.array(gaps, pa.string()))), matches(texts, _WITH_POINT)
+    if (dressed := ~point & matches(texts, _NUMBER_LIKE)).any():
+        plain = texts.filter(dressed)
+        for pattern, replacement in _DRESSINGS:
+            plain = pc.replace_substring_regex(plain, pattern, replacement)
+        texts, point[dressed] = (
+            pc.replace_with_mask(texts, pa.array(dressed), plain),
+            matches(plain, _WITH_POINT),
+        )
+    unclear, has_comma = matches(texts, _UNCLEAR), matches(texts, ",")
+    comma = np.where(unclear, has_comma, ~point & matches(texts, _WITH_COMMA)) & ~gap
+    point &= ~comma & ~gap
+    values = np.full(len(texts), np.nan)
     for chosen, thousands in ((point, ","), (comma, ".")):
-        spelled = pc.replace_substring(pc.replace_substring(cells.filter(chosen), thousands, ""), ",", ".")
+        spelled = pc.replace_substring(pc.replace_substring(texts.filter(chosen), thousands, ""), ",", ".")
         values[chosen] = pc.cast(spelled, pa.float64()).to_numpy()
-    return cells, values, comma, word
+    grouped = matches(texts, _GROUPED)
+    clear = np.where(comma, COMMA, POINT) | SURE * (grouped | matches(texts, _SURE)) | GROUPED * grouped
+    marks = np.where(unclear, np.where(comma, UNCLEAR[","], UNCLEAR["."]), clear * matches(texts, "[.,]"))
+    kinds = np.where(point | comma, marks, WORD * ~gap).astype(np.uint8)
+    return values[coded.indices], kinds[coded.indices]
 
 
-def settle_marks(
-    values: NDArray[np.float64], kinds: NDArray[np.uint8], delimiter: str, decimal: str | None
-) -> None:
-    """Decide, in place, whether 1.234 and 1,234 are about one or about a thousand.
+def settle(
+    shown: Any, columns: Mapping[int, tuple[Any, Any]], delimiter: str, reading: Reading
+) -> str | None:
+    """Decide, in place, whether the 1.234 and 1,234 in these columns are about one or about a thousand.
 
-    `decimal` decides, or else the other cells of the column, or else the rest of the file. A cell that
-    nothing decides keeps its unclear kind, and is an error only if its column is used.
+    The user decides, or else the column's other cells, or else the rest of the file if that leaves no doubt.
+    A cell that nothing decides stays unclear, which is an error only if its column is used. `shown` has the
+    bits of each of the file's columns. It gives the decimal mark, if a model must remember it.
     """
-    point, comma = (kinds == Kind.POINT).any(0), (kinds == Kind.COMMA).any(0)
-    if comma.any():
-        log.info("Numbers such as 1,5 are read with a decimal comma.")
-    silent = ~point & ~comma
-    file_point = point.any() and not comma.any()
-    file_comma = comma.any() and not point.any() and delimiter != ","
-    point, comma = point & ~comma | silent & file_point, comma & ~point | silent & file_comma
+    points, commas = (shown[shown & bit > 0] for bit in (POINT, COMMA))
+    # A delimiter vouches for the mark that goes with it. Elsewhere 1,2 may be a list, and 1.2 a section.
+    if len(points) and len(commas):
+        mark = None
+    elif len(commas):
+        mark = "," if delimiter == ";" or (delimiter != "," and (commas & SURE).any()) else None
+    elif len(points):
+        mark = "." if delimiter == "," or (points & SURE).any() else None
+    else:
+        mark = None if (reading.usual, delimiter) in ((".", ";"), (",", ",")) else reading.usual
     # Semicolons come from places where 1.234 is a thousand. Elsewhere it needs no proof.
-    by_default = silent & ~comma & (delimiter != ";") & (delimiter == "," or not (kinds == Kind.COMMA).any())
-    if decimal is not None:
-        point, comma = np.full_like(point, decimal == "."), np.full_like(comma, decimal == ",")
-    for unclear, fraction, thousands in (
-        (Kind.UNCLEAR_POINT, point | by_default, comma),
-        (Kind.UNCLEAR_COMMA, comma, point),
-    ):
-        cells = kinds == unclear
-        values[cells & thousands] = np.rint(1000 * values[cells & thousands])
-        kinds[cells & (fraction | thousands)] = Kind.WHOLE
+    is_plain = len(points) or (delimiter != ";" and reading.usual != ",")
+    is_plain = is_plain and (delimiter == "," or not len(commas))
+    needed = {"," if mark == "," else None}
+    for index, (values, kinds) in columns.items():
+        own = reading.decimal or {POINT: ".", COMMA: ",", 0: mark}.get(shown[index] & (POINT | COMMA))
+        for written, bit in UNCLEAR.items():
+            cells = kinds == bit
+            if own not in (written, None):
+                values[cells], kinds[cells] = np.rint(1000 * values[cells]), GROUPED
+            elif own or (written == "." and is_plain):
+                kinds[cells] = 0
+        needed.add(own if (kinds & GROUPED).any() else None)
+    return reading.decimal or (needed.pop() if len(needed := needed - {None}) == 1 else None)
 
 
-def _matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
-    return _flags(pc.match_substring_regex(cells, pattern))
+def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return flags(pc.match_substring_regex(cells, pattern))
 
 
-def _flags(array: pa.Array) -> NDArray[np.bool_]:
-    flags: NDArray[np.bool_] = array.to_numpy(zero_copy_only=False)
-    return flags
+def flags(array: pa.Array) -> NDArray[np.bool_]:
+    return np.array(array, bool)

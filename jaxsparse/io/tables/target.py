@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from jaxsparse.core.texts import spelling
 from jaxsparse.io.tables.inputs import is_text, tidy_texts
 from jaxsparse.io.tables.names import counted
-from jaxsparse.io.tables.numbers import Kind
 from jaxsparse.io.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -30,15 +29,16 @@ class Target(NamedTuple):
     is_classes: bool
 
 
-def read_target(table: Table, name: str, classes: bool | None = None, known: Any = True) -> Target:
+def read_target(
+    table: Table, name: str, classes: bool | None = None, known: Any = True, as_written: bool = False
+) -> Target:
     """The target, as class labels or numbers: as `classes` says, or else as the column suggests.
 
     A number is missing, too, in a row that is not `known`.
     """
-    kinds = table.kinds[:, table.places[name]]
-    has_text = is_text(table, name) or (classes and (kinds == Kind.WORD).any())
+    has_text = is_text(table, name) or (classes and table.words(name).any())
     if has_text and classes is not False:
-        cells = tidy_texts(table, name)
+        cells = tidy_texts(table, name, as_written)
         present, values, is_classes = cells.notna().to_numpy(), cells.dropna().to_numpy(object), True
     else:
         numbers = table.numbers([name], advice="; mend or empty the cell, or give --task classes")[:, 0]
@@ -77,8 +77,13 @@ def _suggests_classes(name: str, numbers: NDArray[np.float64]) -> bool:
         return True
     if not 2 < len(found) <= min(_MANY_CLASSES, len(numbers) / 3) or (found % 1).any():
         return False
+    if _CLASS_NAME.fullmatch(name):
+        return True
+    # Counts start at 0, and thin out towards their largest.
+    if found[0] == 0 and len(found) > 3 and 4 * counts[-1] < counts.max() and 2 * numbers.mean() < found[-1]:
+        return False
     is_balanced_code = (np.diff(found) == 1).all() and counts.min() >= max(10, counts.max() / 2)
-    return len(found) <= _FEW_CLASSES or _CLASS_NAME.fullmatch(name) is not None or bool(is_balanced_code)
+    return len(found) <= _FEW_CLASSES or bool(is_balanced_code)
 
 
 def _labels(

@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxsparse.io.tables import Reading
+from jaxsparse.io.tables import read_table
 from jaxsparse.io.tables.inputs import input_frame
 from jaxsparse.io.tables.matching import model_frame
-from jaxsparse.io.tables.reader import parse_table
 from jaxsparse.io.tables.target import read_target
 
 ROWS = 60
@@ -17,7 +16,7 @@ DAYS = pd.date_range("2024-01-01", periods=ROWS)
 
 def table_of(header=True, **columns):
     frame = pd.DataFrame({**{name: np.resize(cells, ROWS) for name, cells in columns.items()}, "x": NOISE})
-    return parse_table(frame.to_csv(index=False, header=header).encode(), "t.csv", Reading())
+    return read_table(frame.to_csv(index=False, header=header).encode(), source="t.csv")
 
 
 @pytest.mark.parametrize(
@@ -48,6 +47,12 @@ def test_columns_that_are_no_inputs_are_left_out_with_a_note(name, cells, reason
 def test_distinct_whole_numbers_under_another_name_are_an_input(name):
     table = table_of(**{name: SERIALS})
     assert input_frame(table, table.names)[name].tolist() == SERIALS.tolist()
+
+
+@pytest.mark.parametrize("name", ["NO", "key", "ID", "spent_to_date"])
+def test_a_name_alone_drops_no_readings(name):
+    table = table_of(**{name: RANDOM.choice(900, ROWS - 9 * (name == "ID"), replace=False) + 20})
+    assert name in input_frame(table, table.names)
 
 
 def test_unnamed_serial_numbers_are_left_out():
@@ -92,6 +97,10 @@ def test_stray_words_among_numbers_are_an_error_and_not_a_retyped_column(cells):
         ("y", [0.5, 1.5], True),
         ("y", [3, 5, 6, 8], True),
         ("label", range(15), True),
+        ("hospital", [0] * 20 + [1] * 5 + [2, 2, 3, 4, 8], False),
+        ("label", [0] * 20 + [1] * 5 + [2, 2, 3, 4, 8], True),
+        ("y", range(9), True),
+        ("y", [0] * 20 + [1] * 5 + [2], True),
         ("y", range(15), False),
         ("y", [0.5, 1.0, 1.5], False),
     ],

@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxsparse.io.tables import Reading
+from jaxsparse.io.tables import Reading, read_table
 from jaxsparse.io.tables.dates import read_times
 from jaxsparse.io.tables.dependence import read_groups, repeating_identifier, rising_date
-from jaxsparse.io.tables.reader import parse_table
 
 ROWS = np.arange(120)
 DAYS = pd.Series(pd.date_range("1998-03-01 09:30", periods=120, freq="41D"))
@@ -13,7 +12,7 @@ DAYS = pd.Series(pd.date_range("1998-03-01 09:30", periods=120, freq="41D"))
 
 def table(**columns):
     text = pd.DataFrame(columns).assign(y=0.5).to_csv(index=False)
-    return parse_table(text.encode(), "table", Reading(header=True, delimiter=","))
+    return read_table(text.encode(), Reading(header=True, delimiter=","), source="table")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import bz2
 import csv
+import decimal
 import gzip
 import io
 import lzma
@@ -8,12 +9,13 @@ import sys
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxsparse.io.tables import Reading, read_table
-from jaxsparse.io.tables.reader import parse_table
 
 NAMES = ["Größe", "price", "city", "y"]
 ROWS = [
@@ -100,7 +102,7 @@ FORMS = {
 
 def table_of(content, expected=(), **reading):
     data = content.encode() if isinstance(content, str) else content
-    return parse_table(data, "t.csv", Reading(**reading), expected)
+    return read_table(data, Reading(**reading), expected, "t.csv")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -130,7 +132,9 @@ def test_with_no_header_columns_go_by_position_and_no_row_is_lost(form):
 
 def test_spaces_part_numbers_with_decimal_commas():
     table = table_of("1,5 2,25 7\n-0,5 3,75 8\n2,5 1,5 9\n")
-    np.testing.assert_array_equal(table.values, [[1.5, 2.25, 7], [-0.5, 3.75, 8], [2.5, 1.5, 9]])
+    np.testing.assert_array_equal(
+        table.numbers(table.names), [[1.5, 2.25, 7], [-0.5, 3.75, 8], [2.5, 1.5, 9]]
+    )
 
 
 @pytest.mark.parametrize(
@@ -165,6 +169,12 @@ def test_the_header_is_told_from_the_data(text, names, rows):
 
 def test_an_expected_name_marks_a_header_of_numbers():
     assert table_of("kind,7,3\nx,1,2\nz,3,4\n", ["Kind"]).names == ["kind", "7", "3"]
+    assert table_of("land,1999,2000\nx,1,2\nz,3,4\n", ["2000"]).names == ["land", "1999", "2000"]
+
+
+def test_a_record_that_holds_an_expected_name_is_no_header():
+    table = table_of("car,price,urban\nVan,1.5,urban\nBus,2.5,rural\nVan,3,urban\n", ["urban"])
+    assert (table.names, len(table)) == (["car", "price", "urban"], 3)
 
 
 def test_an_expected_name_tells_the_delimiter_from_commas_within_cells():
@@ -264,7 +274,6 @@ def test_a_gzip_that_is_cut_short_is_refused(tmp_path):
 def test_a_table_of_several_blocks_keeps_its_cells_in_place():
     frame = pd.DataFrame(np.random.default_rng(0).integers(100, size=(40, 7000))).add_prefix("x")
     table = table_of(frame.assign(tag=[f"t{row}" for row in range(40)]).to_csv(index=False))
-    assert len(table.blocks) > 1
     np.testing.assert_array_equal(table.numbers(table.names[:-1]), frame)
     assert table.texts("tag").tolist() == [f"t{row}" for row in range(40)]
 
@@ -277,3 +286,73 @@ def test_every_float_comes_back_exactly(numbers, marks):
     frame = pd.DataFrame({"a": numbers, "b": 0.5})
     table = table_of(frame.to_csv(index=False, sep=marks[0], decimal=marks[1]))
     assert table.numbers(["a"]).ravel().tolist() == numbers
+
+
+@pytest.mark.parametrize("delimiter", ["\t", "|"])
+def test_a_list_in_one_column_does_not_multiply_another_by_a_thousand(delimiter):
+    text = "dose;sites\n1.234;1,2\n2.125;3,4\n".replace(";", delimiter)
+    with pytest.raises(ValueError, match=r"row 2, column 'dose'.*--decimal"):
+        table_of(text).numbers(["dose"])
+    assert table_of(text, decimal=".").numbers(["dose"]).ravel().tolist() == [1.234, 2.125]
+    assert table_of(text.replace("3,4", "1.003,4")).numbers(["dose"]).ravel().tolist() == [1234, 2125]
+
+
+@pytest.mark.parametrize(
+    ("first", "late", "value"),
+    [
+        ("7;0,5", "1.234;0,5", 1234),
+        ("0.5,1", '"1,234.5",1', 1234.5),
+        ("0,5;1", "1.234;1", 1234),
+        ("1,2", "(3),2", -3),
+    ],
+)
+def test_a_cell_far_down_is_read_as_one_near_the_top_would_be(first, late, value):
+    header = "a;b" if ";" in first else "a,b"
+    table = table_of(joined(header, [first] * 500, late, [first] * 5))
+    assert table.numbers(["a"])[500].item() == value
+
+
+def test_row_numbers_survive_what_lies_far_down():
+    table = table_of(joined("a,b", ["1,x"] * 300, "", '2,"y\nz"', "# a remark", ",", "oops,x", "3,x"))
+    assert (len(table), table.texts("b").loc[303]) == (303, "y\nz")
+    with pytest.raises(ValueError, match="row 307, column 'a': 'oops'"):
+        table.numbers(["a"])
+
+
+def test_an_accent_far_down_tells_the_encoding():
+    table = table_of(joined("a,b", ["1,x"] * 300_000, "2,Köln").encode("cp1252"))
+    assert table.texts("b").iloc[-1] == "Köln"
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_a_long_file_is_utf_8_wherever_its_sample_ends(shift):
+    assert table_of(joined("x" * shift + "a,b", ["1," + "€" * 99] * 4000)).texts("b").iloc[-1] == "€" * 99
+
+
+def test_typed_values_keep_their_types():
+    columns = {
+        "dose": [1.234, None],
+        "price": [decimal.Decimal("2.125"), None],
+        "region": ["NA", None],
+        "zip": pa.array(["01", "02"]).dictionary_encode(),
+        "day": pd.to_datetime(["2024-01-31", None]),
+        "photo": [b"\xff\xd8", b""],
+        "key": pa.array([b"\xff" * 16] * 2, pa.uuid()),
+        "list": [[1], []],
+    }
+    pyarrow.parquet.write_table(pa.table(columns), file := io.BytesIO())
+    table = table_of(file.getvalue(), decimal=",")
+    assert table.names == list(columns)[:5]
+    np.testing.assert_array_equal(table.numbers(["dose", "price"]), [[1.234, 2.125], [np.nan, np.nan]])
+    assert [table.texts(name).dropna().tolist()[0][:10] for name in ("region", "zip", "day")] == [
+        "NA",
+        "01",
+        "2024-01-31",
+    ]
+    assert table_of(workbook([["a"], [1.234]]), decimal=",").numbers(["a"]).item() == 1.234
+
+
+def test_the_users_words_for_a_gap_replace_the_usual_ones():
+    table = table_of("a,b\n-999,NA\n-999.0,none\n1,\n", na=["-999", "none"])
+    np.testing.assert_array_equal(table.numbers(["a"]).ravel(), [np.nan, np.nan, 1])
+    assert table.texts("b").isna().tolist() == [False, True, True]
