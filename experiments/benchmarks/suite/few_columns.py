@@ -2,7 +2,7 @@
 
     python -m experiments.benchmarks.suite.few_columns [--half tuning|held-out] [--cache FOLDER]
 
-It takes the tables of 9 to 99 columns. Seconds are those of the CPU, for a fit in a warm process.
+It takes the tables of 9 to 99 columns. Seconds are those of the CPU, for the median fold, with any compiling.
 """
 
 import time

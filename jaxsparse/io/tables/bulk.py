@@ -25,7 +25,7 @@ from jaxsparse.io.tables.text import Text
 
 log = logging.getLogger(__name__)
 
-_MOST_RETRIES, _LEAST_BLOCK, _MOST_BLOCK, _BLOCK_ROWS = 3, 1 << 22, 1 << 27, 1024
+_MOST_RETRIES, _LEAST_BLOCK, _MOST_BLOCK, _BLOCK_ROWS = 3, 1 << 20, 1 << 27, 1024
 
 
 class Bulk(NamedTuple):
@@ -96,7 +96,7 @@ def _parsed(layout: Layout, text: Text, skip: int, delimiter: str, reading: Read
             column_types=types, include_columns=list(types), null_values=reading.gaps, decimal_point=mark
         )
         with text.open() as stream:
-            return pyarrow.csv.read_csv(stream, reading_options, parsing, converting)
+            return pyarrow.csv.read_csv(_native(stream), reading_options, parsing, converting)
 
     for attempt in itertools.count():
         try:
@@ -142,7 +142,7 @@ def parquet(opener: Opener, reading: Reading) -> Bulk:
     from pyarrow.parquet import ParquetFile
 
     with opener() as stream:
-        file = ParquetFile(stream)
+        file = ParquetFile(_native(stream), pre_buffer=False)
         facts = file.metadata
         reading.check_cells(facts.num_rows * facts.num_columns)
         reading.check_bytes(
@@ -159,6 +159,11 @@ def parquet(opener: Opener, reading: Reading) -> Bulk:
     kept = [columns[index] for index in fields]
     header, rows = [field.name for field in fields.values()], 1 + np.arange(len(table))
     return Bulk(header, rows, kept, lambda index: kept[index].cast("string"), np.zeros(len(kept), np.uint8))
+
+
+def _native(stream: Any) -> Any:
+    """PyArrow reads a file of its own opening without Python's lock."""
+    return pa.OSFile(stream.name) if isinstance(stream, io.BufferedReader) else stream
 
 
 def _plain(column: Any) -> Any:

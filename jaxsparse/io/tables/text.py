@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import functools
 import io
 import logging
 import re
@@ -40,11 +41,12 @@ class Text(NamedTuple):
 
     @classmethod
     def of(cls, opener: Opener, reading: Reading, expected: Collection[str]) -> Text:
-        feeds, returns, sample, chunk = 0, 0, b"", b""
+        feeds, returns, sample, chunk, has_nul = 0, 0, b"", b"", False
         for chunk in chunks(opener, reading):
             feeds += chunk.count(b"\n")
             returns += 0 if feeds else chunk.count(b"\r")
             reading.check_cells(feeds)
+            has_nul = has_nul or b"\0" in chunk
             if not sample or (sample.isascii() and not chunk.isascii()):
                 sample = sample[:_SAMPLE_CHARACTERS] + chunk
         spare = chunk[len(chunk.rstrip(b"\r\n")) :].count(b"\n" if feeds else b"\r")
@@ -57,8 +59,13 @@ class Text(NamedTuple):
             _ONE_COLUMN if fold(first[0].strip('"')) in expected else _delimiter(first)
         )
         reading.check_cells(max(line.count(delimiter) for line in first))
-        is_padded = delimiter == " " or any(f'{delimiter} "' in line for line in first)
-        return text._replace(delimiter=delimiter, is_plain=not is_padded)
+        is_plain = not has_nul and not any(f'{delimiter} "' in line for line in first)
+        if delimiter != " ":
+            return text._replace(delimiter=delimiter, is_plain=is_plain)
+        reading.check_cells((text.length - reading.skip - len(first)) * len(first[-1].split()))
+        copy = io.BytesIO()
+        copy.writelines(map(_squeezed, text.lines()))
+        return cls(functools.partial(io.BytesIO, copy.getvalue()), "utf-8", " ", text.length, is_plain)
 
     def lines(self) -> Generator[str, None, None]:
         try:
@@ -75,9 +82,7 @@ class Text(NamedTuple):
             ) from error
 
     def rows(self, skip: int) -> Iterator[Row]:
-        lines: Iterator[str] = islice(self.lines(), skip, None)
-        if self.delimiter == " ":
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        lines = islice(self.lines(), skip, None)
         # Strict, so that a quote left open cannot swallow the rows below it.
         reader, line = (
             csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True),
@@ -91,6 +96,12 @@ class Text(NamedTuple):
             raise ValueError(
                 f"row {line} has a misplaced or unclosed quote, or a huge cell ({error})"
             ) from error
+
+
+def _squeezed(line: str) -> bytes:
+    """With one space between its cells. Where it has quotes, the spaces may be within a cell."""
+    cells = line.encode().replace(b"\t", b" ")
+    return (cells.strip() if '"' in line else b" ".join(cells.split())) + b"\n"
 
 
 def _encoding(sample: bytes) -> str:

@@ -74,6 +74,7 @@ FORMS = {
     "thousands commas": joined(lines(",", "{:,}".format)),
     "thousands spaces": joined(lines("\t", lambda n: german(n).replace(".", "\u00a0"))),
     "accounts": joined(lines(",", lambda n: f"${n:,.3f}" if n > 0 else f"(${-n:,.3f})")),
+    "padded with NUL": CLEAN.replace("Oslo", "Oslo\0", 1),
     "typographic minus": CLEAN.replace("-", "−"),
     "fortran": joined(lines(" ", lambda n: f"{n:.9E}".replace("E", "D"), gap="NaN")),
     "title": joined("Prices, by city", "", HEADER, BODY),
