@@ -46,18 +46,22 @@ def predict(
         raise ValueError(f"--survival needs a model fitted with --loss cox, and {model} is not one")
     if exposure is not None and getattr(fitted, "loss", None) != "poisson":
         raise ValueError(f"--exposure needs a model fitted with --loss poisson, and {model} is not one")
-    table = read(data, getattr(fitted, "columns_", None) or (), fitted)
+    table, inputs = read_inputs(read, data, fitted)
     from jaxsparse.cli.problem import find_columns
 
     copied = {name: table.cells(name).to_numpy() for name in find_columns(table, copy)}
-    table = _named(fitted, table)
-    inputs = _inputs(fitted, table)
     results = _predictions(fitted, inputs, proba)
-    if (exposures := _exposures(fitted, table, exposure)) is not None:
+    if (exposures := _exposures(fitted, _named(fitted, table), exposure)) is not None:
         results = {name: rates * exposures for name, rates in results.items()}
     if survival is not None:
         results |= _survival(fitted, inputs, survival)
     write_columns(out, [*copied, *results], [*copied.values(), *results.values()])
+
+
+def read_inputs(read: options.Reader, data: str, fitted: Any) -> tuple[Table, Any]:
+    """The table, and what the model takes of it."""
+    table = read(data, getattr(fitted, "columns_", None) or (), fitted)
+    return table, _inputs(fitted, _named(fitted, table))
 
 
 def _named(fitted: Any, table: Table) -> Table:

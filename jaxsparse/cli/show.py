@@ -64,7 +64,7 @@ def _print_meaning(graph: ExportGraph) -> None:
     if graph.kind == "narx":
         say(f"Samples needed to start a simulation: {graph.max_lag}.")
     else:
-        say(f"Inputs read: {len({read.column for read in graph.inputs})} of {len(graph.columns)}.")
+        say(f"Inputs read: {len(graph.kept)} of {len(graph.columns)}.")
     if graph.kind != "linear" and graph.links < graph.connections:
         say(f"Links that have no effect, and are not listed: {graph.connections - graph.links}.")
     if len(graph.classes) == 2:
@@ -128,7 +128,7 @@ def _print_links(graph: ExportGraph) -> None:
 
 
 def _print_fills(graph: ExportGraph) -> None:
-    columns = [graph.columns[index] for index in sorted({read.column for read in graph.inputs})]
+    columns = [graph.columns[index] for index in graph.kept]
     rows = [
         (name, f"{fill:.10g}" if texts is None else texts[int(fill)])
         for name, texts, fill, _ in columns

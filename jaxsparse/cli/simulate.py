@@ -42,27 +42,9 @@ def simulate(
     import numpy as np
 
     from jaxsparse.cli import dynamics
-    from jaxsparse.cli.logs import read_clock, without_spikes
-    from jaxsparse.estimators.dynamic.recordings import Recordings
-    from jaxsparse.models.lags import channel_names
 
     narx = getattr(fitted, "model_", fitted)
-    inputs = list(getattr(fitted, "input_names_", channel_names("u", len(narx.lags.inputs))))
-    outputs = list(getattr(fitted, "output_names_", channel_names("y", len(narx.lags.outputs))))
-    table = _named(
-        read(data, inputs + outputs + [time] * (time is not None), fitted),
-        inputs,
-        outputs,
-        getattr(fitted, "file_columns_", None) or [],
-    )
-    u, y = _columns(table, inputs, narx.used_inputs), _columns(table, outputs, [False] * len(outputs))
-    clock = read_clock(table, [name for name in map(table.match, inputs + outputs) if name], time, no_time)
-    if hasattr(fitted, "check_sample_time"):
-        fitted.check_sample_time(clock and clock.sample_time)
-    # An input that the model does not read may be absent, or have gaps.
-    logged = without_spikes(
-        Recordings.read(np.where(narx.used_inputs, u, np.nan_to_num(u)), y, [clock]), [table], outputs
-    )
+    logged, u, (inputs, outputs) = read_recording(read, data, fitted, time, no_time)
     bridged = logged.bridged().y
     started = dataclasses.replace(logged, y=_starts(narx, bridged, initial))
     simulated = started.predicted(narx, None)
@@ -85,6 +67,36 @@ def simulate(
         note(f"Rows with a missing input, which are left empty: {gaps:,}.")
         simulated = np.where(np.isnan(simulated), "", simulated.astype(object))
     write_columns(out, outputs, list(simulated.T))
+
+
+def read_recording(
+    read: options.Reader, data: str, fitted: Any, time: str | None, no_time: bool
+) -> tuple[Any, Any, Any]:
+    """The recording, its inputs as the file has them, and the names of the inputs and the outputs."""
+    import numpy as np
+
+    from jaxsparse.cli.logs import read_clock, without_spikes
+    from jaxsparse.estimators.dynamic.recordings import Recordings
+    from jaxsparse.models.lags import channel_names
+
+    narx = getattr(fitted, "model_", fitted)
+    inputs = list(getattr(fitted, "input_names_", channel_names("u", len(narx.lags.inputs))))
+    outputs = list(getattr(fitted, "output_names_", channel_names("y", len(narx.lags.outputs))))
+    table = _named(
+        read(data, inputs + outputs + [time] * (time is not None), fitted),
+        inputs,
+        outputs,
+        getattr(fitted, "file_columns_", None) or [],
+    )
+    u, y = _columns(table, inputs, narx.used_inputs), _columns(table, outputs, [False] * len(outputs))
+    clock = read_clock(table, [name for name in map(table.match, inputs + outputs) if name], time, no_time)
+    if hasattr(fitted, "check_sample_time"):
+        fitted.check_sample_time(clock and clock.sample_time)
+    # An input that the model does not read may be absent, or have gaps.
+    logged = without_spikes(
+        Recordings.read(np.where(narx.used_inputs, u, np.nan_to_num(u)), y, [clock]), [table], outputs
+    )
+    return logged, u, (inputs, outputs)
 
 
 def _named(table: Table, inputs: list[str], outputs: list[str], trained: list[str]) -> Table:

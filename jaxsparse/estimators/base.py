@@ -34,7 +34,7 @@ from jaxsparse.run.progress import Progress, progress_bar
 from jaxsparse.run.results import Sweep
 from jaxsparse.run.validation import Validation, budget_stages
 
-_MOST_SHOWN = 100
+_MOST_SHOWN, _SCORED_ROWS = 100, 1024
 _ARRAYS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -150,7 +150,9 @@ class SparseEstimator(BaseEstimator, abc.ABC):
                 model, budget = self._trained(procedure := finer, key, report)
         self.model_, self.budget_ = model, budget
         self.file_columns_ = None if file_columns is None else list(file_columns)
-        self._review = Review.of(procedure, key, budget, self.used_columns_, self._events(table.y))
+        sample = table.X[:: len(table.y) // _SCORED_ROWS + 1]
+        scores = self._checked_scores(sample).reshape(sample.shape[0], -1)
+        self._review = Review.of(procedure, key, budget, self.used_columns_, self._events(table.y), scores)
         self._after_fit(table)
         return self
 

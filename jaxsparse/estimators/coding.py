@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 
 from jaxsparse.core.texts import are_identifiers, respellings, spelling
 from jaxsparse.estimators.curves import knots_of
-from jaxsparse.estimators.frames import NUMERIC_KINDS, numbers_of, spells_numbers, texts_of, unique_names
+from jaxsparse.estimators.frames import (
+    NUMERIC_KINDS,
+    in_columns,
+    numbers_of,
+    spells_numbers,
+    texts_of,
+    unique_names,
+)
 from jaxsparse.estimators.preparation import MOST_CELLS
 
 OTHER = "(other)"
@@ -209,16 +216,15 @@ class Coding:
     def cells(self, frame: pd.DataFrame, needed: Any = None) -> Cells:
         """The frame's cells, checked."""
         wanted = range(len(self.columns)) if needed is None else np.flatnonzero(needed).tolist()
-        place = {name: position for position, name in enumerate(unique_names(frame))}
-        if absent := [self.columns[index] for index in wanted if self.columns[index] not in place]:
-            raise ValueError(f"the table lacks columns that the model needs: {str(absent[:10])[1:-1]}")
+        frame = in_columns(frame, [self.columns[index] for index in wanted])
+        place = {index: position for position, index in enumerate(wanted)}
         numeric = [index for index in wanted if self.levels[index] is None]
-        cells = numbers = numbers_of(frame.iloc[:, [place[self.columns[index]] for index in numeric]])
+        cells = numbers = numbers_of(frame.iloc[:, [place[index] for index in numeric]])
         if len(numeric) < len(self.columns):
             cells = np.zeros((len(frame), len(self.columns)))
             cells[:, numeric] = numbers
         for index in self._texts.keys() & wanted:
-            cells[:, index] = self._codes(index, frame.iloc[:, place[self.columns[index]]])
+            cells[:, index] = self._codes(index, frame.iloc[:, place[index]])
         if not np.isfinite(cells).all():
             refused = np.isinf(cells) | (np.isnan(cells) & [fill is None for fill in self.fills])
             for row, column in np.argwhere(refused)[:1]:

@@ -1,6 +1,7 @@
 """Users' frames and columns, as pandas has them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -39,6 +40,14 @@ def unique_names(frame: pd.DataFrame) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"more than one column is named {repeated[0]!r}")
     return names
+
+
+def in_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """These columns, whose names are compared as texts."""
+    place = {name: position for position, name in enumerate(unique_names(frame))}
+    if absent := [name for name in names if name not in place]:
+        raise ValueError(f"the table lacks columns that the model needs: {str(absent[:10])[1:-1]}")
+    return frame.iloc[:, [place[name] for name in names]]
 
 
 def numbers_of(frame: pd.DataFrame) -> NDArray[np.float64]:

@@ -163,6 +163,8 @@ class SparseNARX(BaseEstimator):
         if names := given_names(u):
             self.feature_names_in_ = np.array(names, object)
         self.file_columns_ = None if file_columns is None else list(file_columns)
+        signals = np.c_[raw.y, raw.u][raw.rows(0)]
+        self.ranges_ = np.stack([signals.min(0), signals.max(0), signals.mean(0), signals.std(0)])
         self.feedback_ = list(itertools.compress(self.input_names_, search.feedback))
         self.arx_ = least_squares(data, model.lags).rescaled(*scalings)
         self.long_arx_ = search.yardstick().rescaled(*scalings)

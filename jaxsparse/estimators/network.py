@@ -17,13 +17,14 @@ class _SparseNet(SparseEstimator):
     max_inputs: int | None
     hidden: Any
     span: bool
-    inhibition: bool | None
+    inhibition: bool
     activation: Any
     solver: str
     n_init: int
 
     def _procedure(self, table: Table) -> NetworkProcedure:
-        given = {name: getattr(self, name) for name in ("hidden", "span", "inhibition", "activation")}
+        given = {name: getattr(self, name) for name in ("hidden", "span", "activation")}
+        given["inhibition"] = bool(self.inhibition)
         settings = {name: value for name, value in given.items() if value is not None}
         # Where most targets are one value, as claims are 0, every other one has a gross residual.
         trim = self.loss == "auto" and table.loss.quadratic and not _has_majority(table.y)
@@ -51,9 +52,9 @@ class SparseNetClassifier(Classifier, _SparseNet):
         max_inputs: the most columns that it may read; a text column counts once.
         hidden: the width of each hidden layer. By default there is one, sized from the budget.
         span: whether links may skip layers.
-        inhibition: whether hidden units inhibit their neighbours; by default as the solver has it.
+        inhibition: whether hidden units inhibit their neighbours, as in the paper. It triples their cost.
         activation: "sigmoid", "tanh" or "relu"; by default as the solver has it.
-        solver: "development" is `Development` (sigmoids with inhibition, in float64), and "minibatch" is
+        solver: "development" is `Development` (sigmoids, in float64), and "minibatch" is
             `MinibatchDilution` (plain ReLU units). "auto" takes the first unless the problem is too large.
         n_init: each fit is the best of this many starts, by training loss.
         class_weight: "balanced", or a weight for each label.
@@ -70,7 +71,7 @@ class SparseNetClassifier(Classifier, _SparseNet):
         max_inputs: int | None = None,
         hidden: Any = None,
         span: bool = True,
-        inhibition: bool | None = None,
+        inhibition: bool = False,
         activation: str | None = None,
         solver: str = "auto",
         n_init: int = 1,
@@ -115,7 +116,7 @@ class SparseNetRegressor(Regressor, _SparseNet):
         max_inputs: int | None = None,
         hidden: Any = None,
         span: bool = True,
-        inhibition: bool | None = None,
+        inhibition: bool = False,
         activation: str | None = None,
         solver: str = "auto",
         n_init: int = 1,

@@ -50,22 +50,35 @@ class _Training(NamedTuple):
 
 @dataclass(eq=False)
 class Review:
-    """`bands` has an entry for each profile, once there have been `refits`."""
+    """`scores` is (2, outputs): their mean and standard deviation in training.
 
+    `bands` has an entry for each profile, once there have been `refits`.
+    """
+
+    scores: np.ndarray
     _profiles: list[Profile] | None = None
     bands: list[Bands] | None = None
     refits: int = 0
     _training: _Training | None = None
 
     @classmethod
-    def of(cls, procedure: TableProcedure, key: Array, budget: int, used: np.ndarray, events: Any) -> Review:
+    def of(
+        cls,
+        procedure: TableProcedure,
+        key: Array,
+        budget: int,
+        used: np.ndarray,
+        events: Any,
+        scores: np.ndarray,
+    ) -> Review:
         columns = np.flatnonzero(used)
         return cls(
-            _training=_Training(procedure, key, budget, columns, procedure.table.cells[:, columns], events)
+            np.stack([scores.mean(0), scores.std(0)]),
+            _training=_Training(procedure, key, budget, columns, procedure.table.cells[:, columns], events),
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_profiles": self.profiles, "bands": self.bands, "refits": self.refits}
+        return vars(self) | {"_profiles": self.profiles, "_training": None}
 
     @property
     def profiles(self) -> list[Profile]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ class Layer(NamedTuple):
             of each earlier layer. It is 0 where there is no link.
         places: where each unit stands in the whole layer.
         band: how strongly a unit inhibits those 1, 2, … places away.
+        shift: in integers, the bits that a sum loses to become a value.
     """
 
     names: list[str]
@@ -70,6 +72,14 @@ class Layer(NamedTuple):
     bias: np.ndarray
     places: np.ndarray
     band: np.ndarray
+    shift: int = 0
+
+    @property
+    def felt(self) -> list[int]:
+        """The distances at which a live unit inhibits another, furthest first."""
+        return [
+            int(d) for d in np.unique(np.abs(self.places - self.places[:, None])[self.lateral != 0])[::-1]
+        ]
 
     @property
     def lateral(self) -> np.ndarray:
@@ -83,7 +93,7 @@ class ExportGraph:
 
     Attributes:
         columns: all that the user supplies. For NARX: the output channels, then the input channels.
-        inputs: those that are read.
+        inputs: those that are read; `places` says where each stands among the model's.
         layers: the hidden layers that have a live unit, and last the outputs.
         connections: the model's own count, which may include links that have no effect.
         classes: a classifier's labels; else empty.
@@ -98,6 +108,7 @@ class ExportGraph:
     kind: Literal["linear", "network", "narx"]
     columns: list[Column]
     inputs: list[Input]
+    places: np.ndarray
     layers: list[Layer]
     activation: Activation
     connections: int
@@ -121,6 +132,11 @@ class ExportGraph:
     def sources(self) -> list[str]:
         """The name of each row of the last layer's weights."""
         return [read.name for read in self.inputs] + self.units
+
+    @cached_property
+    def kept(self) -> list[int]:
+        """The columns that are read."""
+        return sorted({read.column for read in self.inputs})
 
     @property
     def links(self) -> int:
@@ -151,6 +167,7 @@ def graph_of(fitted: Any, names: Sequence[str] | None = None) -> ExportGraph:
         kind="narx" if isinstance(model, NARX) else "linear" if isinstance(model, Linear) else "network",
         columns=columns,
         inputs=[inputs[index]._replace(mean=mean[index], scale=scale[index]) for index in read],
+        places=read,
         layers=layers,
         activation=network.architecture.activation,
         connections=int(model.connections),

@@ -5,10 +5,10 @@ by most of its output's standard deviation, and in double by 1e-9 of it.
 """
 
 import logging
-from collections.abc import Callable
 
 import numpy as np
 
+from jaxsparse.export.evaluation import free_run, held, outputs_of
 from jaxsparse.export.graph import ExportGraph, Input
 from jaxsparse.export.lowering import LoweredGraph, lower
 
@@ -33,8 +33,7 @@ def lower_for_export(graph: ExportGraph, double: bool, tolerance: float) -> Lowe
     Raises:
         ValueError: where float cannot hold an input.
     """
-    if not tolerance > 0:
-        raise ValueError(f"tolerance must be above 0, not {tolerance!r}")
+    check_tolerance(tolerance)
     wide = lower(graph, np.float64)
     if double:
         return wide
@@ -54,6 +53,12 @@ def lower_for_export(graph: ExportGraph, double: bool, tolerance: float) -> Lowe
     return wide._replace(port=narrow.port)
 
 
+def check_tolerance(tolerance: float) -> float:
+    if not tolerance > 0:
+        raise ValueError(f"tolerance must be above 0, not {tolerance!r}")
+    return tolerance
+
+
 def _check_float_holds(read: Input, name: str) -> None:
     size, spread = abs(read.mean), abs(read.scale)
     cause = f"float cannot hold the column {name!r}: its values are {read.mean:.10g} ± {spread:.3g}"
@@ -65,56 +70,34 @@ def _check_float_holds(read: Input, name: str) -> None:
     raise ValueError(f"{cause}. Export in double (double=True, or --double), or shift and scale the column")
 
 
-def _function(lowered: LoweredGraph) -> Callable[[np.ndarray], np.ndarray]:
-    """From centred inputs, (rows, inputs), to the outputs, in the graph's own type."""
-    *hidden, last = lowered.layers
-    laterals = [layer.lateral for layer in hidden]
-    unit = (lambda drive: np.maximum(drive, 0)) if lowered.relu else np.tanh
-
-    def outputs(sources: np.ndarray) -> np.ndarray:
-        for layer, lateral in zip(hidden, laterals, strict=True):
-            drive = sources @ layer.weights + layer.bias
-            sources = np.concatenate([sources, unit(drive - unit(drive) @ lateral)], axis=1)
-        return np.asarray(sources @ last.weights + last.bias)
-
-    return outputs
-
-
 def _error(narrow: LoweredGraph, wide: LoweredGraph) -> float:
     """The worst error on Gaussian rows, beyond the rounding of the outputs themselves."""
     inputs = wide.graph.inputs
     mean, scale = np.array([read.mean for read in inputs]), np.array([abs(read.scale) for read in inputs])
     raw = np.random.default_rng(0).normal(mean, scale, (_ROWS, len(inputs)))
-    read, is_number = [each.column for each in inputs], [each.is_number for each in inputs]
-    found, exact = (
-        _function(one)((raw - one.centres[read] * is_number).astype(one.dtype).clip(*one.bounds))
-        for one in (narrow, wide)
-    )
+    found, exact = (outputs_of(one)(held(one, raw)) for one in (narrow, wide))
     error = (np.abs(found - exact) - np.finfo(np.float32).eps * np.abs(exact)).max(0)
     return float(np.where(error <= 0, 0, error / exact.std(0)).max())
 
 
 def _drift(narrow: LoweredGraph, wide: LoweredGraph) -> float:
-    """The worst error in free runs, under random levels that each recording holds for its own time."""
-    graph, rng = wide.graph, np.random.default_rng(0)
+    """The worst error in free runs."""
+    graph = wide.graph
     mean, scale = np.zeros((2, len(graph.columns)))
     for read in graph.inputs:
         mean[read.column], scale[read.column] = read.mean, abs(read.scale)
-    first, recordings = max(read.lag for read in graph.inputs), np.arange(_RECORDINGS)
-    levels = rng.uniform(mean - 2 * scale, mean + 2 * scale, (first + _STEPS, _RECORDINGS, len(mean)))
-    raw = levels[np.arange(len(levels))[:, None] // 2 ** (recordings % 9), recordings]
-    raw[:, :, : graph.fed_back] = mean[: graph.fed_back]
-    fed = np.flatnonzero(scale[: graph.fed_back])
-    found, exact = ((_free_run(one, raw, first) - mean)[..., fed] / scale[fed] for one in (narrow, wide))
+    first, fed = max(read.lag for read in graph.inputs), np.flatnonzero(scale[: graph.fed_back])
+    raw = held_levels(mean - 2 * scale, mean + 2 * scale, mean[: graph.fed_back], first)
+    found, exact = ((free_run(one, raw, first) - mean)[first:, :, fed] / scale[fed] for one in (narrow, wide))
     in_range = np.logical_and.accumulate((np.abs(exact) < _FURTHEST).all(2))
     # A model that leaves its range at once has not been tried.
     return float(np.abs(found - exact)[in_range].max()) if in_range.sum() > _STEPS else np.inf
 
 
-def _free_run(lowered: LoweredGraph, raw: np.ndarray, first: int) -> np.ndarray:
-    """`raw`, (samples, recordings, channels), from sample `first` on and with its outputs simulated."""
-    signals, function = (raw - lowered.centres).astype(lowered.dtype), _function(lowered)
-    lags, channels = np.array([(read.lag, read.column) for read in lowered.graph.inputs]).T
-    for now in range(first, len(raw)):
-        signals[now, :, : lowered.graph.fed_back] = function(signals[now - lags, :, channels].T)
-    return np.asarray(signals[first:] + lowered.centres.astype(float))
+def held_levels(low: np.ndarray, high: np.ndarray, outputs: np.ndarray, first: int) -> np.ndarray:
+    """(samples, recordings, channels): these outputs, and inputs at random levels, held for various times."""
+    recordings = np.arange(_RECORDINGS)
+    levels = np.random.default_rng(0).uniform(low, high, (first + _STEPS, _RECORDINGS, len(low)))
+    raw = levels[np.arange(len(levels))[:, None] // 2 ** (recordings % 9), recordings]
+    raw[:, :, : len(outputs)] = outputs
+    return raw

@@ -1,5 +1,6 @@
 """Saving and loading: safetensors with one JSON record, and no pickle."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -46,9 +47,9 @@ def save(fitted: Any, path: str | os.PathLike[str], *, refits: int | None = None
         "written_by": jaxsparse.__version__,
         **_store(fitted, tensors),
     }
-    text = json.dumps(record, allow_nan=False)
     # safetensors writes an array's memory as it lies, whatever its strides.
     tensors = {name: np.array(array, order="C") for name, array in tensors.items()}
+    text = json.dumps(record | {"checksum": _checksum(record, tensors)}, allow_nan=False)
     try:
         _restore(json.loads(text), tensors)
     except ValueError as error:
@@ -61,7 +62,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The estimator, model or sweep that `save` wrote. Nothing in the file is run as code.
 
     Raises:
-        ValueError: if the file is cut short, foreign, of a newer format, or at odds with itself.
+        ValueError: if the file is cut short, changed, foreign, of a newer format, or at odds with itself.
     """
     # Python names the cause and the file where there is none to read; safetensors does not.
     Path(path).open("rb").close()
@@ -77,7 +78,12 @@ def load(path: str | os.PathLike[str]) -> Any:
             version = record["format_version"]
             require(type(version) is int and version >= 1, f"its format version is {version!r}")
             if version <= FORMAT_VERSION:
-                return _restore(record, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                if "checksum" in record:
+                    require(
+                        record.pop("checksum") == _checksum(record, tensors), "its checksum does not match"
+                    )
+                return _restore(record, tensors)
         except _DAMAGE as error:
             cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
             raise ValueError(f"{path} is damaged: {cause}") from error
@@ -85,6 +91,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         f"{path} has the format version {version}, which is newer than the {FORMAT_VERSION} that "
         f"jaxsparse {jaxsparse.__version__} reads: upgrade jaxsparse"
     )
+
+
+def _checksum(record: dict[str, Any], tensors: Tensors) -> str:
+    digest = hashlib.sha256(json.dumps(record).encode())
+    for name, array in sorted(tensors.items()):
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode() + array.tobytes())
+    return digest.hexdigest()
 
 
 def _store(fitted: Any, tensors: Tensors) -> dict[str, Any]:

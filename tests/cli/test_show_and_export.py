@@ -2,6 +2,7 @@ import dataclasses
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -92,3 +93,21 @@ def test_a_saved_sweep_is_named_as_such(on, command):
     done = on(js.SparseLinearRegressor([1, 2], cv=2).sweep(X, X[:, 0]), *command)
     assert done.exit_code == 2
     assert "holds a sweep" in done.output
+
+
+@pytest.mark.parametrize("kind", ["table", "recording"])
+def test_integers_are_calibrated_on_a_file_and_their_error_is_printed(cli, refusal, tmp_path, kind):
+    frame, coding = handmade.table()
+    fitted = handmade.on_table(handmade.linear(7, 7), frame, coding).set_params(missing="median")
+    if kind == "recording":
+        fitted, u = handmade.narx(), np.random.default_rng(0).normal(5, 2, 200)
+        frame = pd.DataFrame({"u": u, "y": fitted.simulate(u, np.full(4, 300.0))})
+    js.save(fitted, tmp_path / "model")
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    command = "export", tmp_path / "model", "--to", tmp_path / "pump.h", "--precision", "int16"
+    assert "calibration" in refusal(*command)
+    assert "RMS error against Python" in cli(*command, "--calibration", tmp_path / "rows.csv").stderr
+    assert "tolerance of 1e-09" in refusal(
+        *command, "--calibration", tmp_path / "rows.csv", "--tolerance", 1e-9
+    )
+    assert "ONNX has no use" in refusal(*command[:3], tmp_path / "pump.onnx", *command[4:])

@@ -427,3 +427,63 @@ def test_a_name_must_be_an_identifier(tmp_path, name):
 def test_a_diverged_model_is_not_exported(exported):
     with pytest.raises(ValueError, match="NaN"):
         exported(dataclasses.replace(handmade.linear(), bias=np.array(np.nan)))
+
+
+def test_a_header_that_needs_double_does_not_compile_where_that_has_32_bits(tmp_path):
+    js.export_c(slow_lag(0.998), tmp_path / "pump.h")
+    with pytest.raises(AssertionError, match="needs a 64-bit double"):
+        compiler("avr-gcc", "-mmcu=atmega328p", "-c", "-x", "c", "pump.h", folder=tmp_path)
+
+
+def test_the_entry_on_the_kept_columns_takes_them_alone(tmp_path):
+    model = TABLE_MODELS["linear, wide"]
+    X = handmade.rows(model)
+    js.export_c(model, tmp_path / "pump.h")
+    (tmp_path / "a.c").write_text(
+        '#include "pump.h"\nfloat a(const float *x) { float y; pump_predict_kept(x, &y); return y; }\n'
+    )
+    compiler("gcc", "-shared", "-fPIC", "a.c", "-o", "a.so", folder=tmp_path)
+    function = ctypes.CDLL(str(tmp_path / "a.so")).a
+    function.restype = ctypes.c_float
+    assert_close(
+        np.array([function(row[model.mask].astype(np.float32).ctypes) for row in X], np.float32), model(X)
+    )
+
+
+COUNTING = """
+#include <math.h>
+#include <stdio.h>
+static int products, quotients;
+struct Counted { Counted(double = 0) {} };
+#define SIGN(sign, result, action) static result operator sign(Counted, Counted) { action; return result(); }
+SIGN(*, Counted, ++products) SIGN(/, Counted, ++quotients) SIGN(+, Counted, ) SIGN(-, Counted, )
+SIGN(<, bool, ) SIGN(>, bool, )
+static Counted operator-(Counted) { return 0; }
+#define float Counted
+#include "pump.h"
+int main() {
+    float x[400], y[9];
+#ifdef PUMP_MAX_LAG
+    pump_state s;
+    pump_step(&s, x, y);
+#else
+    pump_predict(x, y);
+#endif
+    printf("%d multiplications and %d divisions", products, quotients);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "model", [TABLE_MODELS["network"], TABLE_MODELS["network, three layers"], handmade.narx()]
+)
+def test_the_comment_counts_the_operations_that_are_made(tmp_path, model):
+    if isinstance(model, js.NARX):
+        model = dataclasses.replace(model, noise=Noise(np.array([[0.7, 0, -0.2]]), np.array(0.9)))
+    js.export_c(model, tmp_path / "pump.h", tolerance=1)
+    (tmp_path / "a.cc").write_text(COUNTING)
+    compiler("g++", "-w", "a.cc", "-o", "a", folder=tmp_path)
+    assert (
+        f"prediction: {subprocess.check_output(tmp_path / 'a', text=True)}."
+        in (tmp_path / "pump.h").read_text()
+    )

@@ -159,12 +159,30 @@ def test_a_missing_file_and_a_folder_are_named(path):
 def parts_of(fitted, path):
     js.save(fitted, path)
     with safetensors.safe_open(path, "numpy") as file:
-        return json.loads(file.metadata()["jaxsparse"]), safetensors.numpy.load(path.read_bytes())
+        record = json.loads(file.metadata()["jaxsparse"])
+    del record["checksum"]
+    return record, safetensors.numpy.load(path.read_bytes())
 
 
 def load_parts(record, tensors, path):
     path.write_bytes(safetensors.numpy.save(tensors, {"jaxsparse": json.dumps(record)}))
     return js.load(path)
+
+
+def test_no_flipped_bit_changes_a_prediction_in_silence(path):
+    frame, coding = handmade.table()
+    fitted = handmade.on_table(handmade.linear(7, 7), frame, coding)
+    js.save(fitted, path)
+    whole, expected, refused = path.read_bytes(), fitted.predict(frame), 0
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :])
+        try:
+            loaded = js.load(path)
+        except ValueError:
+            refused += 1
+        else:
+            np.testing.assert_array_equal(loaded.predict(frame), expected)
+    assert refused > 0.95 * len(whole)
 
 
 def test_a_newer_format_says_to_upgrade(path):

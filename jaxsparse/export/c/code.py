@@ -1,17 +1,34 @@
 """C source that counts what it costs."""
 
+import abc
 import contextlib
 import re
+import string
 import textwrap
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from jaxsparse.export.lowering import LoweredGraph
+
+Terms = Sequence[tuple[Any, ...]]
+"""Each is a real weight, and then the values that it multiplies: as many in each."""
+
 WIDTH = 100
 # Between the two characters of */, /* or a trigraph's ??.
 _DANGERS = re.compile(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)")
-_INDEX_TYPES = ((2**8, "unsigned char", 1), (2**16, "unsigned short", 2), (2**31, "long", 4))
+# Each type's name in C, and in avr-libc's functions that read it from flash.
+_TYPES = {
+    "float32": ("float", "float"),
+    "float64": ("double", None),
+    "int16": ("int16_t", "word"),
+    "int32": ("int32_t", "dword"),
+    "uint8": ("uint8_t", "byte"),
+    "uint16": ("uint16_t", "word"),
+    "uint32": ("uint32_t", "dword"),
+}
 
 
 def quoted(text: object) -> str:
@@ -23,19 +40,61 @@ def quoted(text: object) -> str:
     return _DANGERS.sub(r"\\", repr(text))
 
 
-class Code:
+class Code(abc.ABC):
     """Lines of C, with the bytes of their constants and the operations of one pass through them.
 
-    It computes in the type `real`, and takes and gives the type `port`.
+    It holds values in the type `real`, and takes and gives the type `port`. A subclass is a number format.
     """
 
-    def __init__(self, name: str, dtype: np.dtype[Any], port: np.dtype[Any]) -> None:
+    suffix: str
+    """What ends the names of its functions."""
+
+    one: float
+    """A text's input, where the cell holds it."""
+
+    most_unrolled: int
+    """Up to this many links or inputs are written out: quicker than a table with its loop."""
+
+    def __init__(self, name: str, dtype: np.dtype[Any], port: np.dtype[Any], depth: int = 0) -> None:
         self.name, self.dtype = name, dtype
-        self.real, self.port = ("float" if kind == np.float32 else "double" for kind in (dtype, port))
+        self.real, self.port = _TYPES[dtype.name][0], _TYPES[port.name][0]
         self.lines: list[str] = []
         self.helpers: dict[str, str] = {}
-        self.bytes = self.multiplications = self.tanhs = 0
-        self._depth = 0
+        self.counts: Counter[str] = Counter(multiplication=0)
+        self.bytes, self.has_tables, self._depth = 0, False, depth
+
+    @property
+    @abc.abstractmethod
+    def wide(self) -> str:
+        """The type of a sum."""
+
+    @abc.abstractmethod
+    def literal(self, value: Any) -> str:
+        """A value in C."""
+
+    @abc.abstractmethod
+    def total(self, terms: Sequence[tuple[Any, str]], bias: Any) -> str:
+        """Σ weight · value + bias, in the type `wide`."""
+
+    @abc.abstractmethod
+    def added(self, total: str, weight: str, value: str) -> str:
+        """A sum with one more product."""
+
+    @abc.abstractmethod
+    def is_missing(self, cell: str) -> str:
+        """A condition."""
+
+    @abc.abstractmethod
+    def narrowed(self, total: str, shift: int) -> str:
+        """A layer's sum as a value."""
+
+    @abc.abstractmethod
+    def blend(self, terms: Terms) -> str:
+        """The sum of these terms, as a value."""
+
+    @abc.abstractmethod
+    def activation(self, lowered: LoweredGraph, calls: int) -> str:
+        """The name of the units' function, which will be called so often."""
 
     def add(self, *lines: str) -> None:
         self.lines += ["    " * self._depth + line if line else "" for line in lines]
@@ -43,7 +102,11 @@ class Code:
     def add_wrapped(self, statement: str) -> None:
         """Add a long statement of numbers and names, without text of the user's."""
         width = WIDTH - 4 * self._depth
-        self.add(*textwrap.wrap(statement, width, subsequent_indent="    ", break_on_hyphens=False))
+        self.add(
+            *textwrap.wrap(
+                statement, width, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+            )
+        )
 
     @contextlib.contextmanager
     def block(self, opening: str = "") -> Iterator[None]:
@@ -62,34 +125,42 @@ class Code:
     def given(self, value: str) -> str:
         return value if self.port == self.real else f"({self.port})({value})"
 
+    @contextlib.contextmanager
+    def repeated(self, times: int) -> Iterator[None]:
+        """Count the products that are written within so many times."""
+        before = self.counts["multiplication"]
+        yield
+        self.counts["multiplication"] += (times - 1) * (self.counts["multiplication"] - before)
+
+    def mean(self, score: str, exponentiated: bool) -> str:
+        return f"{'expf' if self.real == 'float' else 'exp'}({score})" if exponentiated else score
+
     def number(self, value: Any) -> str:
-        """The shortest literal that gives this value back."""
+        """A literal that takes memory."""
         self.bytes += self.dtype.itemsize
-        return str(self.dtype.type(value)) + "f" * (self.real == "float")
+        return self.literal(value)
 
     def plus(self, value: Any) -> str:
         """` + value` or ` - value`; nothing for 0."""
         return f" {'-' if value < 0 else '+'} {self.number(abs(value))}" if value else ""
 
-    def table(self, name: str, values: np.ndarray) -> None:
-        """Declare a constant array: of reals, or of the smallest type that holds these indices."""
-        if values.dtype.kind == "f":
-            kind, cells = self.real, [self.number(value) for value in values]
-        else:
-            _, kind, size = next(entry for entry in _INDEX_TYPES if values.max() < entry[0])
-            cells = [str(value) for value in values]
-            self.bytes += size * len(values)
-        self.add_wrapped(f"static const {kind} {name}[{len(values)}] = {{{', '.join(cells)}}};")
+    def counter(self, most: int) -> str:
+        """The smallest type that counts so far."""
+        return _TYPES[np.min_scalar_type(most).name][0]
 
-    def lookup(self, name: str, indices: np.ndarray) -> str:
-        """An expression for `indices[i]`, which needs no table if they count from 0."""
-        if np.array_equal(indices, np.arange(len(indices))):
-            return "i"
-        self.table(name, indices)
-        return f"{name}[i]"
+    def table(self, name: str, values: np.ndarray) -> Callable[[str], str]:
+        """Declare a constant array, and give what reads it at an index. Indices take the least room."""
+        values = values.astype(np.min_scalar_type(values.max())) if values.dtype == np.int64 else values
+        (kind, read), macro = _TYPES[values.dtype.name], self.name.upper()
+        cells = ", ".join(map(self.literal if values.dtype.kind == "f" else str, values))
+        self.add_wrapped(
+            f"static const {kind} {name}[{len(values)}] {f'{macro}_FLASH ' * bool(read)}= {{{cells}}};"
+        )
+        self.bytes, self.has_tables = self.bytes + values.nbytes, self.has_tables or bool(read)
+        return lambda index: f"{macro}_READ({kind}, {read}, {name}[{index}])" if read else f"{name}[{index}]"
 
-    def helper(self, name: str, source: str) -> str:
-        """The name of a function that will stand above this code. `source` has $name, $real and $f."""
-        full, suffix = f"{self.name}_{name}", "f" * (self.real == "float")
-        self.helpers[name] = source.replace("$name", full).replace("$real", self.real).replace("$f", suffix)
-        return full
+    def helper(self, name: str, source: str, **parts: Any) -> str:
+        """The name of a function that will stand above this code. `source` has $name, $real, $f and these."""
+        own = {"name": f"{self.name}_{name}", "real": self.real, "f": "f" * (self.real == "float")}
+        self.helpers[name] = string.Template(source).substitute(own | parts)
+        return own["name"]

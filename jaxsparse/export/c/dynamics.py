@@ -60,7 +60,7 @@ def past_length(graph: ExportGraph) -> int:
 
 def write_dynamics(code: Code, lowered: LoweredGraph) -> None:
     graph, name, macro, real, port = lowered.graph, code.name, code.name.upper(), code.real, code.port
-    rings, fed, state = rings_of(graph), graph.fed_back, f"{name}_state *s"
+    rings, fed, state = rings_of(graph), graph.fed_back, f"{name}_state{code.suffix} *s"
 
     def store(channels: Iterable[int], array: str, row: str = "") -> None:
         read = [channel for channel in channels if channel in rings]
@@ -70,9 +70,12 @@ def write_dynamics(code: Code, lowered: LoweredGraph) -> None:
         if not read:
             code.add("(void)s;", f"(void){array};")
 
-    def weighed(output: int, terms: list[tuple[int, float]]) -> str:
-        code.multiplications += len(terms)
-        return "".join(f"{code.plus(weight)} * {errors[output].at(lag)}" for lag, weight in terms)
+    def past_errors(output: int, terms: list[tuple[int, float]]) -> list[tuple[float, str]]:
+        return [(weight, errors[output].at(lag)) for lag, weight in terms]
+
+    def move_errors(sign: int) -> None:
+        for output, ring in errors.items():
+            code.add(f"{ring.at()} = {code.blend([(1, ring.at()), (sign, rings[output].at())])};")
 
     outputs, inputs = range(fed), range(fed, len(graph.columns))
     errors = {output: rings[len(graph.columns) + output] for output in outputs if graph.noise}
@@ -80,9 +83,9 @@ def write_dynamics(code: Code, lowered: LoweredGraph) -> None:
         "typedef struct {",
         f"    {real} past[{past_length(graph)}]; /* A ring for each channel that is read. */",
         "    unsigned now;",
-        f"}} {name}_state;",
+        f"}} {name}_state{code.suffix};",
         "",
-        f"static inline void {name}_init({state}, const {port} *u_init, const {port} *y_init)",
+        f"static inline void {name}_init{code.suffix}({state}, const {port} *u_init, const {port} *y_init)",
     )
     with code.block():
         code.add(f"for (int i = 0; i < {past_length(graph)}; ++i) s->past[i] = 0;", "s->now = 0;")
@@ -90,25 +93,26 @@ def write_dynamics(code: Code, lowered: LoweredGraph) -> None:
             code.add("++s->now;")
             store(inputs, "u_init", f"i * {macro}_INPUTS + ")
             store(outputs, "y_init", f"i * {macro}_OUTPUTS + ")
-    code.add("", f"static inline void {name}_observe({state}, const {port} *y)")
+    code.add("", f"static inline void {name}_observe{code.suffix}({state}, const {port} *y)")
     with code.block():
-        code.add(*(f"{ring.at()} += {rings[output].at()};" for output, ring in errors.items()))
+        move_errors(1)
         store(outputs, "y")
-        code.add(*(f"{ring.at()} -= {rings[output].at()};" for output, ring in errors.items()))
-    code.add("", f"static inline void {name}_step({state}, const {port} *u, {port} *y)")
+        move_errors(-1)
+    code.add("", f"static inline void {name}_step{code.suffix}({state}, const {port} *u, {port} *y)")
     with code.block():
         code.add(f"{real} {f'v[{len(graph.sources)}], ' if graph.sources else ''}z[{fed}];", "++s->now;")
         store(inputs, "u")
         for slot, read in enumerate(graph.inputs):
-            error = weighed(
-                read.column, [term for term in _memory_terms(graph, read.column) if term[0] == read.lag]
-            )
-            code.add(f"v[{slot}] = {rings[read.column].at(read.lag)}{error}; /* {quoted(read.name)} */")
+            value, memory = rings[read.column].at(read.lag), _memory_terms(graph, read.column)
+            if error := past_errors(read.column, [term for term in memory if term[0] == read.lag]):
+                value = code.blend([(1, value), *error])
+            code.add(f"v[{slot}] = {value}; /* {quoted(read.name)} */")
         write_layers(code, lowered, lambda channel, value: f"z[{channel}] = {value};")
         for channel in outputs:
             if channel in errors:
-                code.add(f"{errors[channel].at()} = 0{weighed(channel, _noise_terms(graph, channel))};")
-                code.add(f"z[{channel}] -= {errors[channel].at()};")
+                error, past = errors[channel].at(), past_errors(channel, _noise_terms(graph, channel))
+                code.add(f"{error} = {code.blend(past) if past else 0};")
+                code.add(f"z[{channel}] = {code.blend([(1, f'z[{channel}]'), (-1, error)])};")
             if channel in rings:
                 code.add(f"{rings[channel].at()} = z[{channel}];")
             raw = f"z[{channel}]{code.plus(lowered.centres[channel])}"

@@ -11,91 +11,61 @@ from jaxsparse.export.lowering import LoweredGraph
 Store = Callable[[int | str, str], str]
 """From a unit's index and its value to the statement that keeps it."""
 
-MOST_UNROLLED = 32
-"""Up to this many links or inputs are written out: quicker than a table with its loop, and little larger."""
-
-TANH_MULTIPLICATIONS = 10
-# A minimax fit of the relative error on [0, 8].
-_TANH = """\
-/* Within 4e-7 of tanh, and several times smaller and quicker than tanhf. */
-static inline float $name(float z)
-{
-    const float low = z < -8.0f ? -8.0f : z, x = low > 8.0f ? 8.0f : low, s = x * x;
-    const float p = ((1.5292445e-8f * s + 2.1939113e-5f) * s + 3.5743127e-3f) * s + 0.13446794f;
-    const float q = ((8.547688e-7f * s + 3.4157175e-4f) * s + 2.61748e-2f) * s + 0.46780124f;
-    return x * (p * s + 1.0f) / (q * s + 1.0f);
-}"""
-_RELU = """\
-static inline $real $name($real z)
-{
-    return z < 0.0$f ? 0.0$f : z;
-}"""
-
 
 def write_layers(code: Code, lowered: LoweredGraph, output: Store) -> None:
     """Compute the units from the inputs in `v`, and then the outputs."""
     for depth, layer in enumerate(lowered.layers[:-1], start=1):
         code.add("", f"/* Hidden layer {depth}. */")
-        _write_hidden(code, layer, lowered.relu)
+        _write_hidden(code, lowered, layer)
     code.add("", "/* Outputs. */")
     _write_sums(code, lowered.layers[-1], output)
 
 
-def _write_hidden(code: Code, layer: Layer, relu: bool) -> None:
-    _write_sums(code, layer, lambda unit, value: f"v[{len(layer.weights)} + {unit}] = {value};")
-    _write_activation(code, layer, relu)
-
-
 def _write_sums(code: Code, layer: Layer, store: Store) -> None:
-    """The bias comes last: a large one would take digits from every term added after it."""
     by_unit = layer.weights.T
-    links = int(np.count_nonzero(by_unit))
-    code.multiplications += links
-    if links <= MOST_UNROLLED:
+    if (links := int(np.count_nonzero(by_unit))) <= code.most_unrolled:
         for unit, (bias, weights) in enumerate(zip(layer.bias, by_unit, strict=True)):
-            terms = [f"{code.plus(weights[source])} * v[{source}]" for source in np.flatnonzero(weights)]
-            total = ("".join(terms) + code.plus(bias)).removeprefix(" + ").strip() or "0"
-            code.add_wrapped(store(unit, total))
+            total = code.total(
+                [(weights[source], f"v[{source}]") for source in np.flatnonzero(weights)], bias
+            )
+            code.add_wrapped(store(unit, code.narrowed(total, layer.shift)))
         return
+    code.counts["multiplication"] += links
     with code.block():
-        code.table("bias", layer.bias)
-        code.table("weight", by_unit[by_unit != 0])
+        bias, weight = code.table("bias", layer.bias), code.table("weight", by_unit[by_unit != 0])
         if links == by_unit.size:
-            loop = f"for (int j = 0; j < {len(layer.weights)}; ++j) sum += weight[k++] * v[j];"
+            loop, source = f"for (int j = 0; j < {len(layer.weights)}; ++j, ++k)", "j"
         else:
-            code.table("source", np.nonzero(by_unit)[1])
-            code.table("end", np.count_nonzero(by_unit, axis=1).cumsum())
-            loop = "for (; k < end[i]; ++k) sum += weight[k] * v[source[k]];"
-        code.add("long k = 0;")
+            source = code.table("source", np.nonzero(by_unit)[1])("k")
+            end = code.table("end", np.count_nonzero(by_unit, axis=1).cumsum())("i")
+            loop = f"for (const {code.counter(links)} stop = {end}; k < stop; ++k)"
+        code.add(f"{code.counter(links)} k = 0;")
         with code.each(len(by_unit)):
-            code.add(f"{code.real} sum = 0;", loop, store("i", "sum + bias[i]"))
+            code.add(
+                f"{code.wide} sum = 0;", loop, f"    sum = {code.added('sum', weight('k'), f'v[{source}]')};"
+            )
+            code.add(store("i", code.narrowed(f"sum + {bias('i')}", layer.shift)))
 
 
-def _write_activation(code: Code, layer: Layer, relu: bool) -> None:
-    if relu:
-        function = code.helper("relu", _RELU)
-    else:
-        function = code.helper("tanh", _TANH) if code.real == "float" else "tanh"
-    units, unit = len(layer.names), f"v[{len(layer.weights)} + i]"
-    distances = np.abs(layer.places - layer.places[:, None])
-    felt = np.unique(distances[layer.lateral != 0])
-    code.tanhs += 0 if relu else units * (2 if len(felt) else 1)
-    if not len(felt):
+def _write_hidden(code: Code, lowered: LoweredGraph, layer: Layer) -> None:
+    _write_sums(code, layer, lambda unit, value: f"v[{len(layer.weights)} + {unit}] = {value};")
+    units, unit, felt = len(layer.names), f"v[{len(layer.weights)} + i]", layer.felt
+    function = code.activation(lowered, units * (2 if felt else 1))
+    if not felt:
         code.add(f"for (int i = 0; i < {units}; ++i) {unit} = {function}({unit});")
         return
     # A run of dead units need be no longer than the reach of the inhibition.
-    reach = felt.max()
+    reach = felt[0]
     places = np.cumsum([0, *np.minimum(np.diff(layer.places), reach + 1)])
-    code.multiplications += units * len(felt)
     code.add("/* Each unit inhibits its neighbours. */")
     with code.block():
-        place = code.lookup("place", places)
+        place = "i" if places[-1] == units - 1 else code.table("place", places)("i")
         code.add(
             f"{code.real} row[{places[-1] + 1 + 2 * reach}] = {{0}};",
             f"for (int i = 0; i < {units}; ++i) row[{reach} + {place}] = {function}({unit});",
         )
-        with code.each(units):
-            terms = [f"{code.number(layer.band[d - 1])} * (at[-{d}] + at[{d}])" for d in felt[::-1]]
+        with code.each(units), code.repeated(units):
+            pairs = [(layer.band[d - 1], f"at[-{d}]", f"at[{d}]") for d in felt]
             code.add(f"const {code.real} *at = row + {reach} + {place};")
-            code.add_wrapped(f"const {code.real} inhibition = {' + '.join(terms)};")
-            code.add(f"{unit} = {function}({unit} - inhibition);")
+            code.add_wrapped(f"const {code.real} inhibition = {code.blend(pairs)};")
+            code.add(f"{unit} = {function}({code.blend([(1, unit), (-1, 'inhibition')])});")

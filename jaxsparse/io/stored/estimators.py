@@ -42,6 +42,7 @@ _ATTRIBUTES = {
     "output_names": "output_names_",
     "sample_time": "_sample_time",
     "covariance": "covariance_",
+    "ranges": "ranges_",
     "feedback": "feedback_",
     "verdict": "verdict_",
     "validation_error": "validation_error_",
@@ -93,8 +94,10 @@ def restore_estimator(record: dict[str, Any], tensors: Tensors, kind: str, model
     vars(estimator).update({_ATTRIBUTES[key]: value for key, value in fitted.items()}, model_=model)
     require(type(fitted["budget"]) is int, "its budget is not a whole number")
     table = unpack(record.get("table", {"dict": []}), tensors)
-    estimator.file_columns_, estimator.file_reading_ = table.get("columns"), table.get("reading")
-    require(set(estimator.file_reading_ or ()) <= {"usual", "na"}, "it holds an unknown way to read a file")
+    estimator.file_columns_ = table.get("columns")
+    if "reading" in table:
+        require(set(table["reading"]) <= {"usual", "na"}, "it holds an unknown way to read a file")
+        estimator.file_reading_ = table["reading"]
     if isinstance(model, NARX):
         estimator.arx_ = _arx(table["arx"], model.lags, model) if "arx" in table else None
         if long := table.get("long_arx"):
@@ -105,6 +108,11 @@ def restore_estimator(record: dict[str, Any], tensors: Tensors, kind: str, model
                 np.shape(covariance) == 2 * np.shape(model.parameters),
                 "its covariance does not fit its weights",
             )
+        channels = len(model.lags.outputs) + len(model.lags.inputs)
+        require(
+            np.shape(fitted.get("ranges", np.empty((4, channels)))) == (4, channels),
+            "its ranges do not fit its channels",
+        )
         require(0 < estimator.sample_time_ < math.inf, "its sample time is not a positive number")
         _check_names(fitted["input_names"], len(model.lags.inputs), "input")
         _check_names(fitted["output_names"], len(model.lags.outputs), "output")

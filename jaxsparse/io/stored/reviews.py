@@ -21,8 +21,9 @@ def store_review(review: Any, tensors: Tensors) -> dict[str, Any]:
     profiles, bands = (
         [list(map(placed, each)) for each in own] for own in (review.profiles, review.bands or ())
     )
+    scores = placed(review.scores)
     tensors["review"] = np.concatenate([np.zeros(0), *arrays])
-    return {"refits": review.refits, "profiles": profiles, "bands": bands}
+    return {"refits": review.refits, "profiles": profiles, "bands": bands, "scores": scores}
 
 
 def restore_review(record: dict[str, Any], tensors: Tensors, estimator: Any) -> Any:
@@ -40,7 +41,8 @@ def restore_review(record: dict[str, Any], tensors: Tensors, estimator: Any) -> 
 
     profiles = [Profile(*map(taken, each)) for each in record["profiles"]]
     bands = [Bands(*map(taken, each)) for each in record["bands"]]
+    scores = taken(record["scores"])
     columns = [profile.column for profile in profiles]
     require(columns == np.flatnonzero(estimator.used_columns_).tolist(), "its counts are of other columns")
     require(len(bands) in (0, len(profiles)) and not len(left), "its intervals do not fit its columns")
-    return Review(profiles, bands or None, record["refits"])
+    return Review(scores, profiles, bands or None, record["refits"])
