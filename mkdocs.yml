@@ -5,6 +5,8 @@ nav:
   - Which model: index.md
   - Linear models: linear.md
   - Networks: networks.md
+  - Counts, amounts and survival: outcomes.md
+  - Showing a model: summary.md
   - Untidy data: untidy-data.md
   - Accuracy on real tables: accuracy.md
   - Pruning with optax: optax.md
@@ -16,6 +18,7 @@ nav:
   - Command line: command-line.md
   - Tables: tables.md
   - Files and export: files.md
+  - Integer C: integers.md
   - Compilation: compilation.md
   - Limits: limits.md
   - Performance: performance.md
