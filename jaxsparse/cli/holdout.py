@@ -33,12 +33,12 @@ def scoring_folds(problem: Problem, seed: int, count: int | None, enough: int) -
         [cells.cat.codes if cells.dtype == "category" else cells for _, cells in problem.inputs.items()]
     )
     given = {**problem.dependence, "copies": Repeats.of(cells, codes, np.ones(len(codes))).copies}
-    strata = codes if is_classes else None if problem.event is None else problem.event.to_numpy()
+    strata: Any = codes if is_classes else None if problem.event is None else problem.event.to_numpy()
     splitting = Splitting(count or _FOLDS, None, None, strata, **given)
     folds = splitting.folds(free, key_from(seed), at_most=count is None) > 0
     if is_classes:
         folds = folds[[np.ptp(codes[training]) > 0 for training in folds[:, 0]]]
-    elif problem.event is not None and not len(folds := folds[(folds & (strata > 0)).any(2).all(1)]):
+    elif strata is not None and not len(folds := folds[(folds & (strata > 0)).any(2).all(1)]):
         raise ValueError("there are too few events to train on some and score on others")
     if not len(folds):
         raise ValueError("every fold would train on one class only; --shuffle deals the rows one by one")

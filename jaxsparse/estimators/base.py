@@ -1,6 +1,7 @@
 """What the linear and the network estimators share."""
 
 import abc
+import copy
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,6 +35,7 @@ from jaxsparse.run.progress import Progress, progress_bar
 from jaxsparse.run.results import Sweep
 from jaxsparse.run.validation import Validation, budget_stages
 
+_FORGOTTEN = "model_", "budget_", "cv_results_", "file_columns_", "file_reading_", "label_noise_", "_review"
 _MOST_SHOWN, _SCORED_ROWS = 100, 1024
 _ARRAYS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
@@ -256,9 +258,9 @@ class SparseEstimator(BaseEstimator, abc.ABC):
 
     def _html_repr(self) -> str:
         diagram: str = estimator_html_repr(self)
-        if not self.__sklearn_is_fitted__():
+        if self._review is None:
             return diagram
-        table = self.summary(None if self._review and self._review.is_brief else 0)
+        table = self.summary(None if self._review.is_brief else 0)
         return diagram + str(table.to_html(na_rep="", float_format="{:.4g}".format, max_rows=_MOST_SHOWN))
 
     @property
@@ -291,15 +293,7 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         pad_to: int = 0,
     ) -> Table:
         """The checked rows. The estimator forgets its model, and learns the columns, coding and classes."""
-        for name in (
-            "model_",
-            "budget_",
-            "cv_results_",
-            "file_columns_",
-            "file_reading_",
-            "label_noise_",
-            "_review",
-        ):
+        for name in _FORGOTTEN:
             self.__dict__.pop(name, None)
         if self.missing not in ("error", "median"):
             raise ValueError(f"missing must be 'error' or 'median', not {self.missing!r}")
@@ -319,14 +313,16 @@ class SparseEstimator(BaseEstimator, abc.ABC):
         rows = Rows.of(X, y, weight, coding, self.loss == "auto", is_regressor(self))
         rows = rows.with_curves() if self._has_curves() else rows
         self.coding_, repeats = rows.coding, rows.repeats
-        unit = repeats.unit(self._weighed(y, rows.weight))
+        # The estimator keeps the table. Were that to refer back, only a collection would free either.
+        weighed = copy.copy(self)._weighed
+        unit = repeats.unit(weighed(y, rows.weight))
         cv = 5 if self.cv is None else self.cv
         is_precise = _has_float64() and (loss.needs_float64 or self._wants_float64(rows.X))
         table = Table(
             rows.X,
             y,
             loss,
-            lambda counts: self._weighed(y, rows.weight * counts) * precision / unit,
+            lambda counts: weighed(y, rows.weight * counts) * precision / unit,
             rows.recoded,
             repeats.first if loss.merges_rows else np.arange(len(y)),
             repeats.observations,

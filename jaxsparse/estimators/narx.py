@@ -136,7 +136,7 @@ class SparseNARX(BaseEstimator):
                 them to read such a file without a header.
             pad_to: the samples of a record that this is part of, so that fits on both share compiled code.
         """
-        for name in ("model_", "cv_results_", "feature_names_in_"):
+        for name in ("model_", "cv_results_", "feature_names_in_", "file_reading_"):
             self.__dict__.pop(name, None)
         raw = Recordings.read(u, y)
         self.input_names_ = names_of(u, "u", raw.u.shape[1])

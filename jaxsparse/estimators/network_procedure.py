@@ -125,7 +125,7 @@ class NetworkProcedure(TableProcedure):
             weight = np.zeros(len(self.table.y))
             weight[prepared.rows] = data.weight[: len(weight[prepared.rows])]
             folds = prepared.lined_up(self.table.splitting.inner(weight, key))
-            kept = choose_inputs(screen, solver, data, self._traits, folds, key, progress)  # type: ignore[arg-type]
+            kept = choose_inputs(screen, solver, data, self._traits, folds, key, progress)
         elif self._width(solver) == len(kept):
             return replace(solver, traits=self._traits(data, kept)), None
         kept = padded(kept, self._width(solver), constant_values=-1)

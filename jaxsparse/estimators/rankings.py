@@ -53,13 +53,13 @@ def additive_columns(
     loss, levels = solver.row_loss, traits.levels
     with on_numpy():
         if not loss.takes_numpy or (loss.n_classes or 0) > 2:
-            loss, y = "squared", loss.targets(y).T
+            y, loss = loss.targets(y).T, "squared"
         if X.size <= _MOST_CURVED_CELLS:
-            plain = Coding(list(map(str, range(len(labels)))), *[[None] * len(labels)] * 2)
+            plain = Coding(list(map(str, range(len(labels)))), [None] * len(labels), [None] * len(labels))
             coding = plain.with_curves(X, weight)
             X = Basis.learn(pieces := coding.expand(X), weight, coding.curves).apply(pieces)
             labels, levels = labels[coding.groups], levels[coding.groups] | coding.is_level
-        curved = Data(X, y, weight)
+        curved = Data._make((X, y, weight))
         own = traits_of(curved, levels, clipped=bool(solver.n_classes), own_ridge=False)
         models = follow(AnnealedDilution(sizes[0], loss, groups=labels, traits=own), curved, key, sizes).model
     return {size: np.unique(labels[mask]) for size, mask in zip(sizes, models.mask, strict=False)}

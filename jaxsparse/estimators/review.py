@@ -1,6 +1,6 @@
 """What a summary needs beside the model: the kept columns' profiles, and what bootstrap refits made of them.
 
-Both are worked out when they are first asked for. The training rows are held until then, and are never
+Both are worked out when they are first asked for. The training rows are held for that, and are never
 pickled or saved.
 """
 

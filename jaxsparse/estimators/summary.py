@@ -56,9 +56,7 @@ def effects_in(estimator: Any, refits: int | None) -> list[Effect]:
         effects_of(estimator.model_, profiles, estimator.coding_),
         review.bands or [None] * len(profiles),
     )
-    found = [
-        Effect(names[one.column], one, *rest) for one, *rest in zip(profiles, effects, bands, strict=True)
-    ]
+    found = [Effect(names[each[0].column], *each) for each in zip(profiles, effects, bands, strict=True)]
     return sorted(found, key=lambda each: -np.cov(each.effect.T, aweights=each.profile.counts, ddof=0).max())
 
 

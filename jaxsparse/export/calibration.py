@@ -82,7 +82,8 @@ def _coded(fitted: Any, graph: ExportGraph, X: Any) -> np.ndarray:
 
 def _made_up(profiles: Any, coding: Any, graph: ExportGraph) -> np.ndarray:
     """Each column is drawn by itself, as training had it. Its extremes come first."""
-    random, drawn = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    drawn: dict[int, np.ndarray] = {}
     for profile in profiles:
         coded, count = profile.coded(coding), len(profile.places)
         upper = np.r_[

@@ -19,7 +19,7 @@ def held(lowered: LoweredGraph, raw: np.ndarray, of_inputs: bool = True) -> np.n
     if fixed is None:
         return np.asarray(raw - lowered.centres[columns] * is_number, lowered.dtype)
     steps = fixed.input_steps if of_inputs else fixed.steps
-    return np.rint((raw - fixed.offsets[columns] * is_number) / steps).clip(-MOST, MOST).astype(np.int64)
+    return np.asarray(np.rint((raw - fixed.offsets[columns] * is_number) / steps).clip(-MOST, MOST), np.int64)
 
 
 def sources_of(lowered: LoweredGraph) -> Function:

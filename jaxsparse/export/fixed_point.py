@@ -33,7 +33,7 @@ class FixedPoint(NamedTuple):
 
 
 def narrowed(sums: np.ndarray, shift: int) -> np.ndarray:
-    return np.clip(sums >> shift, -MOST, MOST)
+    return np.asarray(np.clip(sums >> shift, -MOST, MOST))
 
 
 def blend_codes(weights: Sequence[float], reach: int) -> tuple[list[int], int]:
@@ -56,7 +56,9 @@ def tanh_table(spacing: float) -> np.ndarray:
     """As far as tanh differs from 1 by more than lines between the entries do from it."""
     exact = np.tanh(np.arange(0, np.arctanh(1 - spacing**2 / 100) + spacing, spacing))
     # Raised by the mean gap between the curve and its chords.
-    return np.rint(MOST * np.minimum(exact + spacing**2 / 6 * exact * (1 - exact**2), 1)).astype(np.int16)
+    return np.asarray(
+        np.rint(MOST * np.minimum(exact + spacing**2 / 6 * exact * (1 - exact**2), 1)), np.int16
+    )
 
 
 def table_tanh(table: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -100,4 +100,4 @@ def held_levels(low: np.ndarray, high: np.ndarray, outputs: np.ndarray, first: i
     levels = np.random.default_rng(0).uniform(low, high, (first + _STEPS, _RECORDINGS, len(low)))
     raw = levels[np.arange(len(levels))[:, None] // 2 ** (recordings % 9), recordings]
     raw[:, :, : len(outputs)] = outputs
-    return raw
+    return np.asarray(raw)

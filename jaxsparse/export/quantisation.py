@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 INTEGER_TOLERANCE = 0.01
 """The root mean square error allowed by default, in standard deviations of the output."""
 
-# A value saturates this many times as far from its centre as calibration went.
-_HEADROOM = 2
+# A value saturates this many times as far from its centre as calibration went: the second if it must.
+_HEADROOM, _LEAST_HEADROOM = 2, 1.1
 # The spacings of tanh's table that are tried, until the error is this far under the tolerance.
 _SPACINGS, _MARGIN = (1 / 4, 1 / 8, 1 / 16), 2
 # An output's step may be this share of the error allowed, and it reaches at least so many deviations.
@@ -44,13 +44,18 @@ def quantise(fitted: Any, graph: ExportGraph, given: Any, tolerance: float, doub
     """
     exact = lower(graph, np.float64, centred=True)
     calibration, tried = calibration_of(fitted, exact, given), []
-    for spacing in _SPACINGS if graph.units else _SPACINGS[:1]:
-        lowered = _in_integers(exact, calibration, spacing, tolerance)
+
+    def attempt(spacing: float, headroom: float) -> Quantised:
+        lowered = _in_integers(exact, calibration, spacing, headroom, tolerance)
         lowered = lowered._replace(port=np.dtype(np.float64 if double else np.float32))
-        tried.append(Quantised(lowered, _error(lowered, exact, calibration), calibration.is_made_up))
+        return Quantised(lowered, _error(lowered, exact, calibration), calibration.is_made_up)
+
+    for spacing in _SPACINGS if graph.units else _SPACINGS[:1]:
+        tried.append(attempt(spacing, _HEADROOM))
         if tried[-1].error <= tolerance / _MARGIN:
             break
     best = min(tried, key=lambda each: each.error)
+    best = best if best.error <= tolerance else attempt(_SPACINGS[-1], _LEAST_HEADROOM)
     if not best.error <= tolerance:
         raise ValueError(
             f"16 bits are too few for this model. {best.verdict} That is past the tolerance of "
@@ -83,14 +88,17 @@ def _spreads(calibration: Calibration) -> np.ndarray:
 
 
 def _in_integers(
-    exact: LoweredGraph, calibration: Calibration, spacing: float, tolerance: float
+    exact: LoweredGraph, calibration: Calibration, spacing: float, headroom: float, tolerance: float
 ) -> LoweredGraph:
     graph, fed = exact.graph, exact.graph.fed_back
-    reach = np.nan_to_num(np.abs(calibration.ranges - exact.centres).max(0), posinf=0) * _HEADROOM
-    for read in graph.inputs:
-        if read.is_number:
-            ends = np.abs(np.subtract(read.piece, exact.centres[read.column])).max() if read.piece else 0
-            reach[read.column] = max(reach[read.column] or abs(read.scale), ends)
+    reach = np.nan_to_num(np.abs(calibration.ranges - exact.centres).max(0), posinf=0) * headroom
+    # A curve is flat past its last knots, so those are its range.
+    reach[[read.column for read in graph.inputs if read.piece]] = 0
+    for read, bounds in zip(graph.inputs, exact.bounds.T, strict=True):
+        if read.piece:
+            reach[read.column] = max(reach[read.column], *np.abs(bounds))
+        elif read.is_number and not reach[read.column]:
+            reach[read.column] = abs(read.scale)
     column_steps = np.where(reach > 0, reach / MOST, 1)
     input_steps = np.array(
         [column_steps[read.column] if read.is_number else 1 / ONE for read in graph.inputs]

@@ -1,4 +1,6 @@
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -68,6 +70,15 @@ def test_a_file_and_a_pickle_hold_the_summary_and_no_row(tmp_path):
     assert len(early) < X.nbytes / 4
     with pytest.warns(UserWarning, match="need the training rows"):
         assert pickle.loads(early).summary()["count"].iloc[0] == 240
+
+
+def test_the_training_table_goes_with_its_estimator():
+    gc.disable()
+    try:
+        table = weakref.ref(js.SparseLinearClassifier(1).fit(FRAME, Y > 0)._review._training.procedure.table)
+        assert table() is None
+    finally:
+        gc.enable()
 
 
 def test_a_notebook_shows_it_and_names_stay_text(model):

@@ -24,7 +24,7 @@ class RiskSets(NamedTuple):
         event: the weight of a row's event; 0 if it is censored.
         first: the first place with the same time; `last` is the last.
         spent: for the l-th of d tied events, from 0, l / d: the share of them that has left its risk set.
-        count: for an event, the mean weight of those at its time.
+        mean_weight: for an event, the mean weight of those at its time.
     """
 
     order: Array
@@ -33,7 +33,7 @@ class RiskSets(NamedTuple):
     first: Array
     last: Array
     spent: Array
-    count: Array
+    mean_weight: Array
 
     @classmethod
     def of(cls, targets: Array, weight: Array) -> RiskSets:
@@ -44,8 +44,8 @@ class RiskSets(NamedTuple):
         before = xp.cumsum(happened) - happened
         tied = xp.maximum((before + happened)[last] - before[first], 1).astype(event.dtype)
         spent = happened * (before - before[first]).astype(event.dtype) / tied
-        count = happened * segment_sum(event, first, len(event))[first] / tied
-        return cls(order, xp.argsort(order), event, first, last, spent, count)
+        mean_weight = happened * segment_sum(event, first, len(event))[first] / tied
+        return cls(order, xp.argsort(order), event, first, last, spent, mean_weight)
 
     def at_risk(self, values: Array) -> Array:
         """For each event, the sum of the values in its risk set."""
@@ -108,8 +108,8 @@ class Cox(Loss):
         """The curvature is each row's expected events, which bounds the Hessian."""
         sets: RiskSets = targets
         lowered, risk, total = sets.hazards(scores, weight)
-        expected = risk * sets.endured(sets.count / total)
-        parts = sets.count * xp.log(total) - sets.event * lowered, expected - sets.event, expected
+        expected = risk * sets.endured(sets.mean_weight / total)
+        parts = sets.mean_weight * xp.log(total) - sets.event * lowered, expected - sets.event, expected
         return Terms(*(part[sets.place][None] for part in parts))
 
     def hessian(self, scores: Array, targets: Any, weight: Array, terms: Terms) -> Callable[[Array], Array]:
@@ -118,7 +118,9 @@ class Cox(Loss):
 
         def times(change: Array) -> Array:
             mean = sets.at_risk(risk * change[0][sets.order]) / total
-            return terms.curvature * change - (risk * sets.endured(sets.count / total * mean))[sets.place]
+            return (
+                terms.curvature * change - (risk * sets.endured(sets.mean_weight / total * mean))[sets.place]
+            )
 
         return times
 
@@ -130,7 +132,9 @@ class Cox(Loss):
         """(2, times): each time of an event and the last of all, and the cumulative hazard at score 0."""
         sets = RiskSets.of(targets, weight)
         lowered, _, total = sets.hazards(scores, weight)
-        hazard = np.cumsum((sets.count / total)[::-1])[::-1] * np.exp(lowered[0] - scores[0][sets.order[0]])
+        hazard = np.cumsum((sets.mean_weight / total)[::-1])[::-1] * np.exp(
+            lowered[0] - scores[0][sets.order[0]]
+        )
         places = np.union1d(sets.first[sets.event > 0], [0])[::-1]
         return np.stack([targets[0][sets.order][places], hazard[places]])
 

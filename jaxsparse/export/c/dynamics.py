@@ -104,8 +104,8 @@ def write_dynamics(code: Code, lowered: LoweredGraph) -> None:
         store(inputs, "u")
         for slot, read in enumerate(graph.inputs):
             value, memory = rings[read.column].at(read.lag), _memory_terms(graph, read.column)
-            if error := past_errors(read.column, [term for term in memory if term[0] == read.lag]):
-                value = code.blend([(1, value), *error])
+            if felt := past_errors(read.column, [term for term in memory if term[0] == read.lag]):
+                value = code.blend([(1, value), *felt])
             code.add(f"v[{slot}] = {value}; /* {quoted(read.name)} */")
         write_layers(code, lowered, lambda channel, value: f"z[{channel}] = {value};")
         for channel in outputs:

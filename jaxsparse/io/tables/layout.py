@@ -31,7 +31,9 @@ class Layout(NamedTuple):
 
     def records(self) -> Iterator[Row]:
         """The data, all of one width. Trailing separators may come and go; any other difference stops."""
-        least, comments, footnotes = self.width if self.header is None else filled_width(self.header), [], []
+        least = self.width if self.header is None else filled_width(self.header)
+        comments: list[Row] = []
+        footnotes: list[Row] = []
         for row in self.body:
             cells = row.cells
             if len(cells) != self.width and not filled_width(cells):

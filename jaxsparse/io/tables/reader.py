@@ -104,7 +104,8 @@ def _table(source: str, opener: Opener, reading: Reading, expected: set[str]) ->
 def _second_look(bulk: Bulk, reading: Reading) -> tuple[dict[int, tuple[Any, Any]], np.ndarray]:
     """The values and bits of the cells in each column of text, and the bits of every column."""
     texts = [index for index, column in enumerate(bulk.columns) if column.type == "string"]
-    parsed, shown, size = {}, bulk.shown.copy(), _BATCH_CELLS // len(bulk.rows) + 1
+    parsed: dict[int, tuple[Any, Any]] = {}
+    shown, size = bulk.shown.copy(), _BATCH_CELLS // len(bulk.rows) + 1
     for batch in (texts[start : start + size] for start in range(0, len(texts), size)):
         cells = pa.concat_arrays([chunk for index in batch for chunk in bulk.columns[index].chunks])
         parts = parse(pc.utf8_trim_whitespace(cells).fill_null(""), reading.gaps)

@@ -25,7 +25,7 @@ Opener = Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
 
 def opener_of(path: str | Path, reading: Reading) -> Opener:
     """For a file, or for standard input as "-"."""
-    raw: Opener = functools.partial(open, path, "rb")
+    raw: Any = functools.partial(open, path, "rb")
     if str(path) != STANDARD_INPUT and Path(path).is_file():
         reading.check_bytes(Path(path).stat().st_size)
     else:

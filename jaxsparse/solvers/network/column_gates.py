@@ -27,9 +27,7 @@ class _Parameters(NamedTuple):
 
 
 @Program
-def steps_open(
-    solver: NetworkSolver, data: Data, labels: Array, budget: Any, steps: Any, key: Array
-) -> Array:
+def steps_open(solver: NetworkSolver, data: Data, labels: Any, budget: Any, steps: Any, key: Array) -> Array:
     """For each label, how long its gate stayed open as all but `budget` were shut, and then its last size.
 
     The inputs with one label share a gate. Only the solver's loss and its scaling of the rows are used.
@@ -59,7 +57,7 @@ def steps_open(
         parameters, state, count = carry
         slopes = jax.grad(loss)(parameters, draw_rows(ends, jax.random.fold_in(keys[2], step), _BATCH))
         moves, state = optimiser.update(slopes, state, parameters)
-        return optax.apply_updates(parameters, moves), state, count + masks(state).gates  # type: ignore[return-value]
+        return optax.apply_updates(parameters, moves), state, count + masks(state).gates
 
     with exact_arithmetic():
         end, _, count = lax.fori_loop(
