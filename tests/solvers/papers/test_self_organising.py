@@ -15,7 +15,7 @@ pytestmark = pytest.mark.optimised
 
 SEEDS = 50
 # These functions run for a few samples only, so optimising them would be most of the cost.
-xla.jit = functools.partial(
+quick_jit = functools.partial(
     jax.jit, compiler_options={**xla.COMPILER_OPTIONS, "xla_backend_optimization_level": 0}
 )
 
@@ -80,7 +80,7 @@ def test_an_epoch_is_gradient_descent_on_the_model():
     kept = np.flatnonzero(weight)
     optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.sgd(1.0, momentum=0.5))
 
-    @xla.jit
+    @quick_jit
     @functools.partial(jax.vmap, in_axes=(None, 0))
     def both(solver, key):
         problem, state = solver.init((X, y, weight), key)
@@ -117,7 +117,7 @@ def test_the_course_of_the_link_count_on_sinc(solver, course):
     assert (due[0], due.max(), due[-1]) == course
 
 
-@xla.jit
+@quick_jit
 def first_state(solver):
     return solver.init((np.eye(2, 1), np.ones(2)), jax.random.key(0))
 
