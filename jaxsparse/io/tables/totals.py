@@ -121,10 +121,13 @@ def _matches(
     for wanted, slack, is_near in zip((sums, means), slacks, near, strict=True):
         # A cell that is 0 within rounding shows nothing, as at the centre point of a design.
         hits, distance = is_near & (abs(row) > slack), abs(wanted - means)
-        chances = (slack / (slack + distance + spread) / (1 + (distance / spread) ** 2))[hits]
+        chances = slack / (slack + distance + spread) / (1 + (distance / spread) ** 2)
+        if wanted is sums:
+            # In a column that is mostly 0, a record can be as large as the sum.
+            chances = np.fmax(chances, (abs(rest - sums) <= slack).sum(0) / present.sum(0))
         count, misses = int(hits.sum()), int(neither.sum())
         ways = math.lgamma(count + misses + 1) - math.lgamma(count + 1) - math.lgamma(misses + 1)
-        found.append(_Match(count, misses, math.exp(min(np.log(chances).sum() + ways, 0))))
+        found.append(_Match(count, misses, math.exp(min(np.log(chances[hits]).sum() + ways, 0))))
     return found[0], found[1]
 
 

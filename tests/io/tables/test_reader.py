@@ -285,7 +285,7 @@ def test_a_table_of_several_blocks_keeps_its_cells_in_place():
 )
 def test_every_float_comes_back_exactly(numbers, marks):
     frame = pd.DataFrame({"a": numbers, "b": 0.5})
-    table = table_of(frame.to_csv(index=False, sep=marks[0], decimal=marks[1]))
+    table = table_of(frame.to_csv(index=False, sep=marks[0], decimal=marks[1]), totals=False)
     assert table.numbers(["a"]).ravel().tolist() == numbers
 
 

@@ -77,3 +77,10 @@ def test_random_records_are_all_kept(seed, rows, columns, kind):
         kind
     ]
     assert len(rows_read(pd.DataFrame(cells).add_prefix("x"))) == rows
+
+
+@pytest.mark.parametrize("last", [4558, 4560])
+def test_a_record_like_the_only_other_large_one_is_no_total(last):
+    claims = [0, 0, 0, 0, 4560, last]
+    text = "claim,rate\n" + "".join(f"{claim},0.5\n" for claim in claims)
+    assert read_table(text.encode()).numbers(["claim"]).ravel().tolist() == claims
