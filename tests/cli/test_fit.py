@@ -61,7 +61,7 @@ def test_the_held_out_fits_and_the_final_one_share_a_compilation(cli, clinic, co
     programs.forget()
     monkeypatch.setattr(programs, "_REPEATS", 0)
     monkeypatch.setattr(program_store, "load", lambda name, device: None)
-    cli("fit", "-", "--target", "label", "--budget", 2, stdin=text)
+    cli("fit", "-", "--target", "label", "--budget", 2, "--refits", 0, stdin=text)
     assert compilations == ["jit(_whole_path)"]
 
 
@@ -75,7 +75,7 @@ def test_mistyped_cells_are_named_and_neither_fitted_nor_scored(cli, refusal, pl
     assert ([cell["row"] for cell in facts["gross_errors"]], facts["inputs"]) == ([11, 22], ["b", "e"])
     assert facts["score"] == pytest.approx(0.1, abs=0.02)
     assert json.loads(cli("fit", "-", *options, "--loss", "squared", stdin=text).stdout)["score"] > 30
-    assert "does not suit" in refusal("fit", plane, *options, "--loss", "logistic")
+    assert "too many to be classes" in refusal("fit", plane, *options, "--loss", "logistic")
 
 
 def test_a_table_pasted_twice_is_scored_as_if_once(cli, plane):
