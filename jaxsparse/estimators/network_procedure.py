@@ -15,7 +15,7 @@ from jaxsparse.core.keys import nth_key
 from jaxsparse.core.scaling import Scaling, take
 from jaxsparse.core.status import Status
 from jaxsparse.estimators.equivalent_rows import merged
-from jaxsparse.estimators.preparation import in_float32, on_columns, padded
+from jaxsparse.estimators.preparation import in_float32, of_width, on_columns, padded
 from jaxsparse.estimators.procedure import TableProcedure
 from jaxsparse.estimators.screening import MOST_UNSCREENED, ColumnScreen, Screen, WideScreen, choose_inputs
 from jaxsparse.estimators.table import Prepared, Table
@@ -81,7 +81,7 @@ class NetworkProcedure(TableProcedure):
         return replace(solver, hidden=(max(units, architecture.units),))
 
     def _architecture(self, solver: Any, inputs: int) -> Architecture:
-        return solver.architecture(self.table.whole.data._replace(X=np.empty((0, inputs))))  # type: ignore
+        return solver.architecture(of_width(self.table.whole.data, inputs))  # type: ignore[no-any-return]
 
     def _sized(self, budget: int) -> Development | MinibatchDilution:
         exact, data = Development(budget, **self._settings, trim=self._trim), self.table.whole.data
@@ -100,7 +100,7 @@ class NetworkProcedure(TableProcedure):
         check_budget(budget)
         data = self.table.whole.data
         if self._columns:
-            data = data._replace(X=np.empty((0, self._columns.fewest_inputs)))  # type: ignore[arg-type]
+            data = of_width(data, self._columns.fewest_inputs)
         self.solver(int(budget)).check(data)
 
     def ladder(self) -> list[list[int]]:

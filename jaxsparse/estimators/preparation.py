@@ -117,3 +117,8 @@ def rough_scaling(columns: np.ndarray, weight: np.ndarray) -> Scaling:
     fraction, exponent = np.frexp(exact.scale)
     step = np.ldexp(1.0, exponent - 10)
     return Scaling(np.rint(exact.mean / step) * step, np.rint(fraction * 1024) * step)
+
+
+def of_width(data: Data, inputs: int) -> Data:
+    """With no cells and so many inputs: enough for a solver to work out its architecture."""
+    return data._replace(X=np.empty((0, inputs)))  # type: ignore[arg-type]

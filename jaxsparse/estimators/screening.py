@@ -12,7 +12,7 @@ from jaxsparse.core.arrays import on_numpy
 from jaxsparse.core.budget import bucket
 from jaxsparse.core.data import Data
 from jaxsparse.core.pytree import entry
-from jaxsparse.estimators.preparation import in_float32, on_columns, padded
+from jaxsparse.estimators.preparation import in_float32, of_width, on_columns, padded
 from jaxsparse.estimators.rankings import additive_columns, gated_columns, linear_inputs
 from jaxsparse.run.folds import enough_of
 from jaxsparse.run.path import follow
@@ -44,6 +44,11 @@ class Screen(abc.ABC):
     ) -> list[np.ndarray]:
         """As many on any rows of the table. Where two do about as well, the earlier is taken."""
 
+    def _has_room(self, solver: Any, data: Data, inputs: int) -> bool:
+        """Whether the budget's links fit, if only so many of the `width` inputs are there."""
+        architecture = solver.architecture(of_width(data, self.width))
+        return bool(dataclasses.replace(architecture, inputs=inputs).max_links >= solver.budget)
+
 
 class WideScreen(Screen):
     """For a wide table: the linear model's inputs, and ever more of those that the gates rank first."""
@@ -61,10 +66,9 @@ class WideScreen(Screen):
         self, solver: Any, data: Data, traits: Traits, ranking: np.ndarray, key: Array
     ) -> list[np.ndarray]:
         linear, most = linear_inputs(solver, data, traits, key), min(self.width, len(ranking))
-        architecture = solver.architecture(data._replace(X=np.empty((0, self.width))))  # type: ignore[arg-type]
         # Steps of about √2, from the fewest inputs that give the budget room.
         counts = sorted({min(most, n) for n in (3, 5, *(round(7 * 2 ** (half / 2)) for half in range(20)))})
-        roomy = (n for n in counts if dataclasses.replace(architecture, inputs=n).max_links >= solver.budget)
+        roomy = (n for n in counts if self._has_room(solver, data, n))
         return [_joined(linear, ranking[:count])[: self.width] for count in roomy]
 
 
@@ -86,12 +90,11 @@ class ColumnScreen(Screen):
     def offers(
         self, solver: Any, data: Data, traits: Traits, ranking: np.ndarray, key: Array
     ) -> list[np.ndarray]:
-        architecture, most = solver.architecture(data._replace(X=np.empty((0, self.width)))), self.most  # type: ignore[arg-type]
+        most = self.most
         fewer = [
             count
             for count in (most // 4, most // 2)
-            if count >= _FEWEST_TRIED
-            and dataclasses.replace(architecture, inputs=count).max_links >= solver.budget
+            if count >= _FEWEST_TRIED and self._has_room(solver, data, count)
         ]
         shares = [(count, count // 2) for count in fewer] + [
             (most, most * part // 4) for part in (4, 3, 2, 0)
